@@ -1,0 +1,1 @@
+"""Train and evaluate models of where people look in images."""

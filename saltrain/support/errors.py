@@ -1,0 +1,22 @@
+"""The error that a user can fix."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A mistake in what the user gave. The message names the cause and the fix."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest spelling."""
+    names = list(known)
+    nearest = get_close_matches(str(name).lower(), names, n=1)
+    guess = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    return InputError(f"Unknown {kind} '{name}'.{guess} Choose from: {', '.join(names)}.")
+
+
+def listing(names: Sequence[str], most: int = 10) -> str:
+    """Names joined for a message, cut short when there are many."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
