@@ -1,0 +1,172 @@
+"""A dataset's ground truth under one protocol: each image's density, and its negatives among the others."""
+
+from threading import Lock
+
+import numpy as np
+from natsort import natsorted
+
+from saltrain.datasets.records import Dataset, Stimulus
+from saltrain.gaze.arrays import Shape
+from saltrain.gaze.density import blur_points
+from saltrain.gaze.fixations import PixelCounts
+from saltrain.gaze.map_files import read_map
+from saltrain.gaze.resize import resize_to_image
+from saltrain.metrics.comparison import Needs
+from saltrain.metrics.conventions import Protocol, Search
+from saltrain.metrics.field import Field
+from saltrain.metrics.neighbours import farthest_neighbours
+from saltrain.support.errors import InputError
+from saltrain.support.lazy import lazy
+
+UNIFORM_SHARE = 0.01
+KEPT_POOLS = 8
+MERGED_IMAGES = 256
+
+
+def with_uniform_share(blurred: np.ndarray) -> np.ndarray:
+    """A density that no fixation can find impossible."""
+    return (
+        blurred * ((1 - UNIFORM_SHARE) / blurred.sum(dtype=np.float64).item()) + UNIFORM_SHARE / blurred.size
+    )
+
+
+def released_density(stimulus: Stimulus) -> np.ndarray:
+    assert stimulus.density_file
+    values = read_map(stimulus.density_file)
+    try:
+        return resize_to_image(Field.checked(values).grid, stimulus.shape)
+    except InputError as error:
+        raise InputError(f"The density {stimulus.density_file}: {error}.") from None
+
+
+class Pool:
+    """The points of all the images, moved to one shape."""
+
+    def __init__(self, points: PixelCounts, sigma: float) -> None:
+        self.points = points
+        self.sigma = sigma
+
+    @lazy
+    def blurred(self) -> np.ndarray:
+        return blur_points(self.points, self.sigma, dtype="float64")
+
+
+class GroundTruth:
+    """What all the images of `data` share: the pool of their fixations, and who is farthest from whom."""
+
+    _lock = Lock()
+
+    def __init__(
+        self, data: Dataset, protocol: Protocol = "tuebingen", k: int = 5, search: Search = "exhaustive"
+    ) -> None:
+        self.data = data
+        self.once_each = protocol == "mit"
+        self.k = k
+        self.search = search
+        self._pools: dict[Shape, Pool] = {}
+
+    @lazy
+    def pixels(self) -> dict[str, PixelCounts]:
+        """The points of each image that has any, in id order, so that the order of `data` changes nothing."""
+        fixations = self.data.fixations
+        return {
+            id_: fixations[id_].pixels(self.once_each) for id_ in natsorted(fixations) if len(fixations[id_])
+        }
+
+    @property
+    def sigma(self) -> float:
+        assert self.data.sigma is not None
+        return self.data.sigma
+
+    def lacks(self, needs: Needs) -> str | None:
+        """Why this data cannot give what a metric needs, if it cannot."""
+        if needs == "density":
+            return None
+        if not self.data.catalog.has_points:
+            return f"needs fixation points, and this copy of {self.data.name} has only blurred densities"
+        count = len(self.pixels)
+        if needs == "pool" and count < 2:
+            return (
+                f"needs the fixations of other images, and the set has {count} with any. Use 2 or more images"
+            )
+        if needs == "farthest" and count <= self.k:
+            return (
+                f"needs {self.k} other images with fixations, and the set has {count} in all. "
+                "Use more images or a lower --fn_k"
+            )
+        return None
+
+    def require(self, needs: Needs, user: str) -> None:
+        if reason := self.lacks(needs):
+            raise InputError(f"{user} {reason}.")
+
+    @lazy
+    def neighbours(self) -> dict[str, list[str]]:
+        """The ids of each image's `k` farthest."""
+        ids = list(self.pixels)
+        chosen = farthest_neighbours(list(self.pixels.values()), self.sigma, self.k, self.search)
+        return {id_: [ids[i] for i in row] for id_, row in zip(ids, chosen, strict=True)}
+
+    def points_of(self, ids: list[str], shape: Shape) -> PixelCounts:
+        return PixelCounts.merge([self.pixels[id_] for id_ in ids], shape)
+
+    @lazy
+    def _by_shape(self) -> list[PixelCounts]:
+        """One count per pixel for each image size, so that a pool's cost is bounded by sizes and not by images."""
+        groups: dict[Shape, list[PixelCounts]] = {}
+        for points in self.pixels.values():
+            group = groups.setdefault(points.shape, [])
+            group.append(points)
+            if len(group) == MERGED_IMAGES:
+                group[:] = [PixelCounts.merge(group, points.shape)]
+        return [PixelCounts.merge(group, shape) for shape, group in groups.items()]
+
+    def pool(self, shape: Shape) -> Pool:
+        with self._lock:
+            pool = self._pools.pop(shape, None) or Pool(PixelCounts.merge(self._by_shape, shape), self.sigma)
+            self._pools[shape] = pool  # now the most recent
+            if len(self._pools) > KEPT_POOLS:
+                del self._pools[next(iter(self._pools))]
+        return pool
+
+
+class ImageTruth:
+    """One image's ground truth. `points` narrows the fixations to some observers'; the negatives stay the same."""
+
+    def __init__(self, shared: GroundTruth, stimulus: Stimulus, points: PixelCounts | None = None) -> None:
+        self.shared = shared
+        self.stimulus = stimulus
+        self._points = points
+
+    @property
+    def empty(self) -> bool:
+        if self.shared.data.catalog.has_points:
+            return self.stimulus.id not in self.shared.pixels
+        return self.density.high <= 0
+
+    @property
+    def fixations(self) -> PixelCounts:
+        return self._points or self.shared.pixels[self.stimulus.id]
+
+    @lazy
+    def density(self) -> Field:
+        if self.shared.data.catalog.has_points:
+            return Field(blur_points(self.fixations, self.shared.sigma))
+        return Field(released_density(self.stimulus))
+
+    @lazy
+    def pool(self) -> PixelCounts:
+        return self.shared.pool(self.stimulus.shape).points.without(self.shared.pixels[self.stimulus.id])
+
+    @lazy
+    def farthest(self) -> PixelCounts:
+        return self.shared.points_of(self.shared.neighbours[self.stimulus.id], self.stimulus.shape)
+
+    @lazy
+    def center_bias(self) -> Field:
+        """The density of the other images' fixations, with a uniform share."""
+        others = self.shared.pool(self.stimulus.shape).blurred
+        if own := self.shared.pixels.get(self.stimulus.id):
+            others = others - blur_points(own, self.shared.sigma, dtype="float64")
+        # The subtraction leaves a trace of the image's own fixations that an AUC would find; float32 erases it.
+        return Field(with_uniform_share(others).astype(np.float32))

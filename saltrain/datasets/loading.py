@@ -1,0 +1,142 @@
+"""From a dataset's name and options to its images and ground truth."""
+
+import inspect
+import math
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from saltrain.datasets import DATASETS
+from saltrain.datasets.records import Catalog, Dataset, Missing, Stimulus
+from saltrain.datasets.spec import DataSpec, Split
+from saltrain.datasets.splits import selection_slice, splits
+from saltrain.metrics.conventions import require_choice
+from saltrain.support.cache import cache_root
+from saltrain.support.errors import InputError, unknown
+
+# Options that apply to every dataset. The others go to the readers that name them.
+COMMON_OPTIONS = {"name", "source", "sigma", "split", "limit", "folds", "fold", "seed"}
+
+
+def load_dataset(
+    name: str = "scenes",
+    root: str | os.PathLike[str] | None = None,
+    source: str | None = None,
+    sigma: float | str | None = None,
+    split: Split | None = None,
+    limit: int | None = None,
+    **options: Any,
+) -> Dataset:
+    """The images of one split and their ground truth. The arguments are the `--data.*` options."""
+    known = [option.name for option in fields(DataSpec)]
+    for option in options:
+        if option not in known:
+            raise unknown("data option", option, known)
+    spec = DataSpec(name, None if root is None else os.fspath(root), source, sigma, split, limit, **options)
+    return select(read_catalog(spec), spec)
+
+
+def dataset_root(spec: DataSpec) -> Path:
+    if spec.root is not None:
+        return Path(spec.root).expanduser()
+    return Path(os.environ.get("SALTRAIN_DATA") or cache_root() / "data").expanduser() / spec.name
+
+
+def read_catalog(spec: DataSpec) -> Catalog:
+    reader = DATASETS[spec.name]
+    accepted = inspect.signature(reader.read).parameters
+    options = {
+        option.name: value
+        for option in fields(spec)
+        if option.name not in COMMON_OPTIONS and (value := getattr(spec, option.name)) != option.default
+    }
+    for option in options:
+        if option not in accepted:
+            raise InputError(
+                f"--data.{option} does not apply to the dataset '{spec.name}'. Check --data.name."
+            )
+    root = dataset_root(spec)
+    options |= {key: value for key, value in (("root", root), ("seed", spec.seed)) if key in accepted}
+    try:
+        if "root" in accepted and not root.is_dir():
+            raise Missing("the folder does not exist")
+        return reader.read(**options)
+    except Missing as missing:
+        raise InputError(
+            f"Cannot load {spec.name} from {root}: {missing}.\n{reader.obtain}\n"
+            f"Then set --data.root, or $SALTRAIN_DATA to the folder that holds '{spec.name}'. "
+            f"The expected layout is:\n{reader.layout}"
+        ) from None
+
+
+def select(catalog: Catalog, spec: DataSpec) -> Dataset:
+    """The split, source and sigma of `catalog` that `spec` asks for."""
+    split = spec.split or ("test" if spec.folds else catalog.evaluation_split)
+    require_choice("split", split, Split)
+    by_split = splits(catalog, spec) if split != "all" or spec.folds or spec.fold else {}
+    return _dataset(catalog, spec, split, catalog.stimuli if split == "all" else by_split[split])
+
+
+def select_for_training(catalog: Catalog, spec: DataSpec) -> tuple[Dataset, Dataset]:
+    """The images to fit and the images to select on. Neither holds any of the split for evaluation."""
+    if spec.split not in (None, "train"):
+        raise InputError(
+            f"fit trains on the train split and selects on val, so --data.split {spec.split} does not apply. "
+            "Leave it out, or use --data.folds to rotate the splits."
+        )
+    by_split = splits(catalog, spec)
+    train, val, val_name = by_split["train"], by_split["val"], "val"
+    if not val or (catalog.evaluation_split == "val" and not spec.folds):
+        (train, val), val_name = selection_slice(train, spec.seed), "held-out slice of train"
+    return _dataset(catalog, spec, "train", train), _dataset(catalog, spec, val_name, val)
+
+
+def with_truth(data: Dataset, source: str, sigma: float | str | None) -> Dataset:
+    """The same images against other ground truth."""
+    data.catalog.check_source(source)
+    return replace(data, source=source, sigma=_sigma(data.catalog, data.name, sigma))
+
+
+def _dataset(catalog: Catalog, spec: DataSpec, split: str, stimuli: Sequence[Stimulus]) -> Dataset:
+    if spec.limit is not None and spec.limit < 1:
+        raise InputError(f"--data.limit must be 1 or more, got {spec.limit}.")
+    if not stimuli:
+        raise InputError(
+            f"The {split} split of {spec.name} is empty: it has {len(catalog.stimuli)} images in all. "
+            "Add images, or choose another --data.split."
+        )
+    data = Dataset(spec.name, catalog, tuple(stimuli[: spec.limit]), "", None, split, spec.split is None)
+    return with_truth(data, spec.source or catalog.sources[0], spec.sigma)
+
+
+def _sigma(catalog: Catalog, name: str, given: float | str | None) -> float | None:
+    if given is None:
+        if catalog.sigma is None and catalog.has_points:
+            raise InputError(
+                "Your own data has no default sigma. Give --data.sigma in pixels (24), or in degrees (1deg) "
+                "with the screen's geometry. One degree of visual angle is usual."
+            )
+        return catalog.sigma
+    number, in_degrees = re.subn(r"\s*(degrees?|deg|°)$", "", str(given).strip().removesuffix("px"))
+    try:
+        sigma = float(number)
+    except ValueError:
+        sigma = math.nan
+    if in_degrees:
+        if catalog.pixels_per_degree is None:
+            raise InputError(
+                f"A sigma in degrees needs the pixels per degree of {name}. Give --data.pixels_per_degree, or "
+                "--data.screen, --data.screen_width_cm and --data.distance_cm; or give the sigma in pixels."
+            )
+        sigma *= catalog.pixels_per_degree
+    if not 0 < sigma < math.inf:
+        raise InputError(f"--data.sigma must be above 0, in pixels (24) or degrees (1deg); got '{given}'.")
+    if not catalog.has_points and sigma != catalog.sigma:
+        raise InputError(
+            f"This copy of {name} has blurred densities but no points, and a blur cannot be undone, so sigma "
+            f"{sigma:g} cannot be had. Leave --data.sigma out, or add the fixation points."
+        )
+    return sigma

@@ -1,0 +1,108 @@
+"""OSIE: Xu, Jiang, Wang, Kankanhalli and Zhao, Journal of Vision 2014.
+
+Its mouse data is by Jiang, Huang, Duan and Zhao, CVPR 2015.
+"""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from saltrain.datasets.layout import read_mat, require
+from saltrain.datasets.records import Catalog, Missing, Reader, Stimulus
+from saltrain.gaze.arrays import Shape
+from saltrain.gaze.fixations import Fixations
+from saltrain.gaze.regions import Region
+from saltrain.support.errors import listing
+from saltrain.support.files import reading
+
+SHAPE = (600, 800)
+PIXELS_PER_DEGREE = 24.0
+MOUSE_SOURCES = ("mouse_amt", "mouse_lab")
+
+
+def read(root: Path) -> Catalog:
+    stimuli_folder = require(root, "stimuli")
+    root = stimuli_folder.parent
+    if not (eye_file := root / "eye" / "fixations.mat").is_file():
+        raise Missing("'eye/fixations.mat' is not there")
+    mice = [source for source in MOUSE_SOURCES if (root / source).is_dir()]
+    regions_file = root / "attrs.mat" if (root / "attrs.mat").is_file() else None
+    attributes, positions = _read_index(regions_file) if regions_file else (None, {})
+
+    stimuli = []
+    for record in _as_list(read_mat(eye_file, "fixations")):
+        path = stimuli_folder / record["img"]
+        points = {"eye": partial(_eye, record["subjects"])}
+        points |= {source: partial(_mouse, root / source / f"{path.stem}.mat") for source in mice}
+        regions = None
+        if regions_file and attributes and path.name in positions:
+            regions = partial(_regions, regions_file, positions[path.name], attributes)
+        number = int(path.stem)
+        split = "train" if number <= 1500 else "val" if number <= 1600 else "test"
+        stimuli.append(Stimulus(path.stem, path, points, regions, split=split, known_shape=SHAPE))
+    present = {path.stem for path in stimuli_folder.iterdir()}
+    if absent := [stimulus.id for stimulus in stimuli if stimulus.id not in present]:
+        raise Missing(f"'stimuli' lacks the images {listing(absent)}")
+    stimuli.sort(key=lambda stimulus: stimulus.id)
+    return Catalog(
+        stimuli, ("eye", *mice), PIXELS_PER_DEGREE, PIXELS_PER_DEGREE, attributes, regions_file, "test"
+    )
+
+
+def _as_list(cells: Any) -> list[Any]:
+    return [cells] if isinstance(cells, dict) else list(cells)
+
+
+def _eye(subjects: Any, shape: Shape) -> Fixations:
+    observers = _as_list(subjects)
+    x, y, duration = (np.hstack([o[key] for o in observers]) for key in ("fix_x", "fix_y", "fix_duration"))
+    counts = [np.size(observer["fix_x"]) for observer in observers]
+    order = np.hstack([np.arange(count) for count in counts])
+    return Fixations.from_points(
+        x - 1.0, y - 1.0, shape, np.repeat(range(len(counts)), counts), order, duration
+    )
+
+
+def _mouse(path: Path, shape: Shape) -> Fixations:
+    samples = read_mat(path, "fixations")
+    with reading(path, "OSIE mouse data"):
+        row, column = np.reshape(samples["coord"], (-1, 2)).T - 1.0
+        return Fixations.from_points(column, row, shape, samples["subj"], np.ravel(samples["order"]) - 1)
+
+
+def _text(codes: h5py.Dataset) -> str:
+    return "".join(map(chr, codes[()].ravel()))
+
+
+def _read_index(path: Path) -> tuple[tuple[str, ...], dict[str, int]]:
+    """The attributes' names, and each image's position in the file."""
+    with reading(path, "OSIE's attributes"), h5py.File(path) as file:
+        names = tuple(_text(file[name]) for name in file["attrNames"][()].ravel())
+        return names, {_text(file[image]["img"]): i for i, image in enumerate(file["attrs"][()].ravel())}
+
+
+def _regions(path: Path, position: int, attributes: tuple[str, ...], shape: Shape) -> list[Region]:
+    with reading(path, "OSIE's attributes"), h5py.File(path) as file:
+        images = file["attrs"]
+        objects = file[images[np.unravel_index(position, images.shape)]]["objs"]
+        if objects.dtype != object:  # MATLAB stores an empty cell array as its size
+            return []
+        regions = []
+        for item in (file[reference] for reference in objects[()].ravel()):
+            present = (attributes[i] for i in np.flatnonzero(item["features"][()] > 0))
+            regions.append(Region.from_mask(item["map"][()].T, present))
+        return regions
+
+
+READER = Reader(
+    read,
+    obtain="Get the data/ folder of https://github.com/NUS-VIP/predicting-human-gaze-beyond-pixels.",
+    layout="""\
+  stimuli/1001.jpg ... 1700.jpg
+  eye/fixations.mat
+  mouse_amt/<id>.mat, mouse_lab/<id>.mat   (for the mouse sources)
+  attrs.mat                                (for contextual scores)""",
+)

@@ -1,0 +1,195 @@
+"""The records that every dataset yields. Files are read when they are first needed."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from saltrain.gaze.arrays import Shape
+from saltrain.gaze.fixations import Fixations
+from saltrain.gaze.images import image_shape, read_image
+from saltrain.gaze.regions import Region
+from saltrain.support.errors import InputError, unknown
+from saltrain.support.files import digest, file_digest
+from saltrain.support.lazy import lazy
+
+
+@dataclass(eq=False)
+class Stimulus:
+    """One image and what was recorded on it.
+
+    Args:
+        id: The file's stem, with its folder where stems repeat.
+        pixels: The image file, or a function that draws the image.
+        points: For each source, a function from the image's shape to its fixations.
+        read_regions: A function from the image's shape to its objects.
+        density_file: A released density, which is the ground truth only where there are no points.
+        groups: Labels to report scores by, such as {"category": "Action"}.
+        split: The official split, if there is one.
+        picture: Shared by the versions of one picture, which stay in one split.
+        known_shape: Spares reading the file's header.
+        upright: Whether observers saw the image with its EXIF rotation applied.
+    """
+
+    id: str
+    pixels: Path | Callable[[], np.ndarray]
+    points: Mapping[str, Callable[[Shape], Fixations]] = field(default_factory=dict)
+    read_regions: Callable[[Shape], Sequence[Region]] | None = None
+    density_file: Path | None = None
+    groups: Mapping[str, str] = field(default_factory=dict)
+    split: str | None = None
+    picture: str | None = None
+    known_shape: Shape | None = None
+    upright: bool = True
+    _fixations: dict[str, Fixations] = field(default_factory=dict, init=False, repr=False)
+
+    def image(self) -> np.ndarray:
+        """The HxWx3 uint8 RGB pixels."""
+        image = read_image(self.pixels, self.upright) if isinstance(self.pixels, Path) else self.pixels()
+        if image.shape[:2] != (self.known_shape or image.shape[:2]):
+            raise InputError(
+                f"Image '{self.id}' is {image.shape[1]}x{image.shape[0]}, but its fixations were recorded at "
+                f"{self.shape[1]}x{self.shape[0]}. Use the dataset's images at their original size."
+            )
+        return image
+
+    @lazy
+    def shape(self) -> Shape:
+        if self.known_shape:
+            return self.known_shape
+        if isinstance(self.pixels, Path):
+            return image_shape(self.pixels, self.upright)
+        height, width, _ = self.image().shape
+        return height, width
+
+    def fixations(self, source: str) -> Fixations:
+        if source not in self._fixations:
+            read = self.points.get(source)
+            self._fixations[source] = read(self.shape) if read else Fixations.from_points([], [], self.shape)
+        return self._fixations[source]
+
+    @lazy
+    def regions(self) -> Sequence[Region]:
+        return self.read_regions(self.shape) if self.read_regions else ()
+
+    @lazy
+    def pixel_digest(self) -> str:
+        image = np.ascontiguousarray(self.image())
+        return digest(str(image.shape), image.data)
+
+    @lazy
+    def file_digest(self) -> str:
+        return file_digest(self.pixels) if isinstance(self.pixels, Path) else self.pixel_digest
+
+    @property
+    def fingerprints(self) -> frozenset[str]:
+        """Names for the content. The pixels' survives saving in another format, the file's another decoder."""
+        return frozenset({self.file_digest, self.pixel_digest})
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """All of a dataset, as its reader found it.
+
+    Args:
+        sources: Whose points it has, the default first.
+        sigma: Its own sigma, in pixels.
+        attributes: What its regions can be; None where it has no regions.
+        regions_file: Where the regions come from, to notice when they change.
+        evaluation_split: The default for `evaluate`.
+    """
+
+    stimuli: Sequence[Stimulus]
+    sources: tuple[str, ...] = ("eye",)
+    sigma: float | None = None
+    pixels_per_degree: float | None = None
+    attributes: tuple[str, ...] | None = None
+    regions_file: Path | None = None
+    evaluation_split: str = "all"
+
+    @lazy
+    def has_points(self) -> bool:
+        return any(stimulus.points for stimulus in self.stimuli)
+
+    def check_source(self, source: str) -> None:
+        if source not in self.sources:
+            raise unknown("source", source, self.sources)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How to read a dataset. `read` takes `root`, `seed` and options of its own, as far as it names them."""
+
+    read: Callable[..., Catalog]
+    obtain: str = ""
+    layout: str = ""
+
+
+class Missing(Exception):
+    """A reader did not find this part of its dataset."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The images of one split, with the source and sigma of their ground truth. A sequence of `Stimulus`."""
+
+    name: str
+    catalog: Catalog
+    stimuli: tuple[Stimulus, ...]
+    source: str
+    sigma: float | None
+    split: str
+    split_is_default: bool = False
+
+    def __len__(self) -> int:
+        return len(self.stimuli)
+
+    def __iter__(self) -> Iterator[Stimulus]:
+        return iter(self.stimuli)
+
+    def __getitem__(self, position: int) -> Stimulus:
+        return self.stimuli[position]
+
+    def __repr__(self) -> str:
+        truth = f"sigma {self.sigma:g}" if self.catalog.has_points else "released densities"
+        return f"{self.name}, split {self.split}: {len(self)} images, source {self.source}, {truth}"
+
+    def keeping(self, stimuli: Sequence[Stimulus]) -> "Dataset":
+        return replace(self, stimuli=tuple(stimuli))
+
+    @lazy
+    def fixations(self) -> dict[str, Fixations]:
+        """Every image's points from `source`, by id."""
+        points = {stimulus.id: stimulus.fixations(self.source) for stimulus in self}
+        check_placement(list(points.values()), self.name)
+        return points
+
+    def settings(self) -> dict[str, Any]:
+        """What a result must record about its data."""
+        return {"dataset": self.name, "split": self.split, "source": self.source, "sigma": self.sigma}
+
+    def content_digest(self) -> str:
+        """Changes when any image, point, density, label or region does."""
+        regions = self.catalog.regions_file
+        parts: list[Any] = [file_digest(regions) if regions else ""]
+        for stimulus in self:
+            parts += [stimulus.id, stimulus.file_digest, str(dict(stimulus.groups))]
+            if self.catalog.has_points:
+                parts.append(self.fixations[stimulus.id].digest())
+            elif stimulus.density_file:
+                parts.append(file_digest(stimulus.density_file))
+        return digest(*parts)
+
+
+def check_placement(images: Sequence[Fixations], name: str) -> None:
+    """Refuse points that were evidently not given in the images' own pixels."""
+    outside = sum(points.outside for points in images)
+    given = outside + sum(len(points) for points in images)
+    if outside > given / 5:
+        raise InputError(
+            f"{outside} of the {given} points of {name} lie outside their images. They may be screen coordinates "
+            "(for a table, give --data.coordinates screen --data.screen WIDTH HEIGHT), have x and y swapped "
+            "(--data.columns), or belong to larger copies of the images."
+        )

@@ -1,0 +1,1 @@
+"""Fixations, regions, densities, images, resizing and padding."""

@@ -1,0 +1,109 @@
+"""Densities from points, and Gaussian blur."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from saltrain.gaze.arrays import Array, Shape, beside, cast, namespace
+from saltrain.gaze.fixations import Fixations, PixelCounts
+
+CUTOFF_SIGMAS = 3.5
+BLOCK_ROWS = 48
+
+
+class Spread(NamedTuple):
+    """A Gaussian along one axis: pixel i adds `weights[i, j]` to cell j, for j in `first[i]:last[i]`."""
+
+    weights: np.ndarray
+    first: np.ndarray
+    last: np.ndarray
+
+
+@lru_cache(maxsize=16)
+def spread(pixels: int, cells: int, sigma: float, dtype: str = "float32") -> Spread:
+    """The Gaussian of each of `pixels`, sampled at the centres of `cells` that cover the same length."""
+    radius = int(CUTOFF_SIGMAS * sigma + 0.5)
+    position = np.arange(pixels)
+    centres = (np.arange(cells) + 0.5) * (pixels / cells) - 0.5
+    first = np.searchsorted(centres, position - radius - 0.5)
+    last = np.searchsorted(centres, position + radius + 0.5)
+    band = np.minimum(first[:, None] + np.arange((last - first).max()), cells - 1)
+    values = np.exp(-0.5 * ((centres[band] - position[:, None]) / sigma) ** 2)
+    values *= (band >= first[:, None]) & (band < last[:, None])
+    weights = np.zeros((pixels, cells), dtype)
+    np.put_along_axis(weights, band, values / (sigma * np.sqrt(2 * np.pi)), axis=1)
+    return Spread(weights, first, last)
+
+
+def blur_points(
+    points: PixelCounts, sigma: float, grid: Shape | None = None, dtype: str = "float32"
+) -> np.ndarray:
+    """The points blurred by a Gaussian of `sigma` native pixels, with zeros outside the image.
+
+    A `grid` of another size samples that same surface, so points are never resampled as a picture.
+    """
+    height, width = grid or points.shape
+    down = spread(points.shape[0], height, sigma, dtype)
+    across = spread(points.shape[1], width, sigma, dtype)
+    rows, blurred_rows = _blur_rows(points.index, points.counts, *across)
+    first, last = down.first[rows], down.last[rows]
+    result = np.empty((height, width), dtype)
+    for top in range(0, height, BLOCK_ROWS):
+        block = slice(top, top + BLOCK_ROWS)
+        near = slice(last.searchsorted(top, "right"), first.searchsorted(block.stop))
+        np.matmul(down.weights[rows[near], block].T, blurred_rows[near], out=result[block])
+    return result
+
+
+def density(fixations: Fixations, sigma: float, grid: Shape | None = None) -> np.ndarray:
+    """The fixations' density, summing to 1; all zeros if there are none.
+
+    >>> one = Fixations.from_points([30], [10], shape=(40, 60))
+    >>> divmod(int(density(one, sigma=2).argmax()), 60)
+    (10, 30)
+    """
+    blurred = blur_points(fixations.pixels(), sigma, grid)
+    return blurred / (blurred.sum() or 1)
+
+
+def blur_map(values: Array, sigma: float) -> Array:
+    """A float64 Gaussian blur that averages over the image alone, so that it adds no centre bias."""
+    values = cast(values, "float64")
+    xp = namespace(values)
+    for _ in range(2):
+        size = len(values)
+        weights, first, last = spread(size, size, sigma, "float64")
+        blocks = []
+        for top in range(0, size, BLOCK_ROWS):
+            near = slice(int(first[top]), int(last[min(top + BLOCK_ROWS, size) - 1]))
+            block = weights[top : top + BLOCK_ROWS, near]
+            blocks.append(beside(block / block.sum(axis=1, keepdims=True), values) @ values[near])
+        values = xp.concatenate(blocks).T
+    return values
+
+
+@numba.njit(nogil=True, cache=True)
+def _blur_rows(
+    index: np.ndarray, counts: np.ndarray, weights: np.ndarray, first: np.ndarray, last: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that hold points, and each of those blurred along x."""
+    width = len(weights)
+    rows = np.empty(len(index), np.int64)
+    slots = np.empty(len(index), np.int64)
+    used = 0
+    for i in range(len(index)):
+        row = index[i] // width
+        if used == 0 or rows[used - 1] != row:
+            rows[used] = row
+            used += 1
+        slots[i] = used - 1
+    blurred = np.zeros((used, weights.shape[1]), weights.dtype)
+    for i in range(len(index)):
+        x = index[i] - rows[slots[i]] * width
+        count = blurred.dtype.type(counts[i])
+        source, target = weights[x, first[x] : last[x]], blurred[slots[i], first[x] : last[x]]
+        for j in range(len(source)):
+            target[j] += count * source[j]
+    return rows[:used], blurred

@@ -1,0 +1,151 @@
+"""Where people looked, as points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from saltrain.gaze.arrays import Shape
+from saltrain.support.errors import InputError
+from saltrain.support.files import digest
+from saltrain.support.lazy import lazy
+
+
+@dataclass(frozen=True, eq=False)
+class PixelCounts:
+    """How many points lie on each pixel. `index` holds distinct row-major positions, ascending."""
+
+    shape: Shape
+    index: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(
+        cls, x: np.ndarray, y: np.ndarray, shape: Shape, counts: np.ndarray | None = None
+    ) -> "PixelCounts":
+        """Count whole-pixel points, each of which may stand for `counts` of them."""
+        flat = y.astype(np.intp) * shape[1] + x
+        if len(flat) > shape[0] * shape[1] // 16:
+            dense = np.bincount(flat, counts)
+            index = np.flatnonzero(dense)
+            return cls(shape, index, dense[index].astype(np.int64))
+        if counts is None:
+            return cls(shape, *np.unique(flat, return_counts=True))
+        index, inverse = np.unique(flat, return_inverse=True)
+        return cls(shape, index, np.bincount(inverse, counts).astype(np.int64))
+
+    @classmethod
+    def merge(cls, parts: Sequence["PixelCounts"], shape: Shape) -> "PixelCounts":
+        """All the points of `parts`, moved to an image of `shape` by relative position."""
+        sizes = [len(part.index) for part in parts]
+        heights, widths = np.repeat(np.array([part.shape for part in parts]).T, sizes, axis=1)
+        y, x = np.divmod(np.concatenate([part.index for part in parts]), widths)
+        return cls.of(
+            (x * (shape[1] / widths)).astype(np.intp),
+            (y * (shape[0] / heights)).astype(np.intp),
+            shape,
+            np.concatenate([part.counts for part in parts]),
+        )
+
+    @lazy
+    def total(self) -> int:
+        return int(self.counts.sum())
+
+    def coordinates(self) -> tuple[np.ndarray, np.ndarray]:
+        """The x and y of each pixel."""
+        y, x = np.divmod(self.index, self.shape[1])
+        return x, y
+
+    def once_each(self) -> "PixelCounts":
+        return replace(self, counts=np.ones_like(self.counts))
+
+    def without(self, subset: "PixelCounts") -> "PixelCounts":
+        """These points less `subset`. Pixels that it empties stay, with a count of 0."""
+        counts = self.counts.copy()
+        counts[np.searchsorted(self.index, subset.index)] -= subset.counts
+        return replace(self, counts=counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Fixations:
+    """Whole-pixel, 0-based points on an image of `shape` (height, width).
+
+    `observer`, `order` and `duration` (ms) are None where unknown. `outside` and `missing` count dropped points.
+    """
+
+    shape: Shape
+    x: np.ndarray
+    y: np.ndarray
+    observer: np.ndarray | None = None
+    order: np.ndarray | None = None
+    duration: np.ndarray | None = None
+    outside: int = 0
+    missing: int = 0
+
+    @classmethod
+    def from_points(
+        cls,
+        x: ArrayLike,
+        y: ArrayLike,
+        shape: Shape,
+        observer: ArrayLike | None = None,
+        order: ArrayLike | None = None,
+        duration: ArrayLike | None = None,
+    ) -> "Fixations":
+        """Round 0-based coordinates half up. Clamp those within a pixel of the image and drop the rest.
+
+        >>> points = Fixations.from_points([0.5, -1, 99], [2.4, 0, 0], shape=(3, 4))
+        >>> points.x.tolist(), points.y.tolist(), points.outside
+        ([1, 0], [2, 0], 1)
+        """
+        height, width = shape
+        columns, rows = (np.floor(np.asarray(values, np.float64).ravel() + 0.5) for values in (x, y))
+        if len(columns) != len(rows):
+            raise InputError(f"expected as many y as x coordinates, got {len(rows)} and {len(columns)}")
+        keep = (columns >= -1) & (columns <= width) & (rows >= -1) & (rows <= height)
+        missing = int(np.count_nonzero(np.isnan(columns) | np.isnan(rows)))
+        observers, orders, durations = (
+            None if values is None else np.ravel(values)[keep] for values in (observer, order, duration)
+        )
+        return cls(
+            shape,
+            columns[keep].clip(0, width - 1).astype(np.int32),
+            rows[keep].clip(0, height - 1).astype(np.int32),
+            observers,
+            orders,
+            durations,
+            outside=len(keep) - int(np.count_nonzero(keep)) - missing,
+            missing=missing,
+        )
+
+    @classmethod
+    def from_mask(cls, mask: np.ndarray) -> "Fixations":
+        """The marked pixels of a mask of booleans, of 0 and 1, or of 0 and 255."""
+        y, x = np.divmod(np.flatnonzero(mask != 0), mask.shape[1])
+        marks = np.unique(mask[y, x]).tolist()
+        if marks not in ([], [1], [255], [65535]):
+            raise InputError(
+                f"expected a fixation mask of 0 and 1, 0 and 255, or booleans, got values from {marks[0]:g} to "
+                f"{marks[-1]:g}. A blurred map is a density: it does not say where the fixations were"
+            )
+        return cls((mask.shape[0], mask.shape[1]), x.astype(np.int32), y.astype(np.int32))
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def select(self, keep: np.ndarray) -> "Fixations":
+        observer, order, duration = (
+            None if values is None else values[keep] for values in (self.observer, self.order, self.duration)
+        )
+        return Fixations(self.shape, self.x[keep], self.y[keep], observer, order, duration)
+
+    def digest(self) -> str:
+        observers = (
+            [] if self.observer is None else [np.unique(self.observer, return_inverse=True)[1].tobytes()]
+        )
+        return digest(self.x.tobytes(), self.y.tobytes(), *observers)
+
+    def pixels(self, once_each: bool = False) -> PixelCounts:
+        pixels = PixelCounts.of(self.x, self.y, self.shape)
+        return pixels.once_each() if once_each else pixels

@@ -1,0 +1,66 @@
+"""Reading stimuli as a viewer shows them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from saltrain.gaze.arrays import Shape
+from saltrain.support.errors import InputError
+from saltrain.support.files import reading
+
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"}
+)
+MOST_PIXELS = 120_000_000
+QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap height and width
+
+
+@contextmanager
+def open_picture(path: Path) -> Iterator[Image.Image]:
+    with reading(path, "an image"), Image.open(path) as picture:
+        if picture.width * picture.height > MOST_PIXELS:
+            raise InputError(
+                f"{path} has {picture.width}x{picture.height} pixels, over the limit of "
+                f"{MOST_PIXELS // 10**6} megapixels. Shrink it."
+            )
+        yield picture
+
+
+def image_shape(path: Path, upright: bool = True) -> Shape:
+    """The shape that `read_image` would give, from the header alone."""
+    with open_picture(path) as picture:
+        # Asking a PNG for EXIF data that its header lacks would decode all of it.
+        has_exif = picture.format != "PNG" or "exif" in picture.info
+        # Pillow has already turned the size of a TIFF.
+        if upright and has_exif and picture.format != "TIFF":  # noqa: SIM102
+            if picture.getexif().get(ExifTags.Base.Orientation) in QUARTER_TURNS:
+                return picture.width, picture.height
+        return picture.height, picture.width
+
+
+def read_image(path: Path, upright: bool = True) -> np.ndarray:
+    """An HxWx3 uint8 RGB image, with transparency laid on white and, if `upright`, EXIF rotation applied."""
+    with open_picture(path) as picture:
+        if upright:
+            ImageOps.exif_transpose(picture, in_place=True)
+        if picture.mode.startswith(("I", "F")):
+            # Pillow's own conversion clips these at 255 instead of scaling them.
+            grey = np.asarray(picture, np.float32)
+            white = 65535 if picture.mode != "F" else 1 if grey.max() <= 1 else 255
+            picture = Image.fromarray((grey * (255 / white)).round().clip(0, 255).astype(np.uint8))
+        if picture.has_transparency_data:
+            picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+        return np.array(picture if picture.mode == "RGB" else picture.convert("RGB"))
+
+
+def as_rgb(image: np.ndarray) -> np.ndarray:
+    """Check pixels that a caller passes in, repeating a grey plane into three."""
+    image = np.asarray(image)
+    if image.ndim == 2:
+        image = np.stack([image] * 3, axis=-1)
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        raise InputError(f"expected an HxWx3 uint8 RGB image, got {image.dtype} of shape {image.shape}")
+    return np.ascontiguousarray(image)

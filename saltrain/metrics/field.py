@@ -1,0 +1,126 @@
+"""A map's values over an image or a part of it, with the summaries that metrics share."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from saltrain.gaze.arrays import Array, Shape, as_floats, beside, cast, centred_dot, namespace, total
+from saltrain.gaze.fixations import PixelCounts
+from saltrain.gaze.regions import Area
+from saltrain.support.errors import InputError
+from saltrain.support.lazy import lazy
+
+
+class Field:
+    """The pixels of the 2-D map `grid` that lie in `area`, or all of them."""
+
+    def __init__(self, grid: Array, area: Area | None = None) -> None:
+        self.grid = grid
+        self.area = area
+        self._flat = grid.reshape(-1)
+        self._distributions: dict[float, Array] = {}
+
+    @classmethod
+    def checked(cls, values: Any) -> "Field":
+        """The field of a caller's array or tensor, which must be one finite map."""
+        grid = as_floats(values)
+        if grid.ndim > 2 and sum(side > 1 for side in grid.shape) == 2:
+            grid = grid.squeeze()
+        if grid.ndim != 2 or 0 in grid.shape:
+            raise InputError(f"expected one map of shape (height, width), got shape {tuple(grid.shape)}")
+        field = cls(grid)
+        if not (math.isfinite(field.low) and math.isfinite(field.high)):
+            raise InputError("expected finite values, got NaN or infinity")
+        magnitude = max(-field.low, field.high)
+        if magnitude and not 1e-20 < magnitude < 1e20:  # squares and float32 copies must stay in range
+            return cls(cast(grid, "float64") / magnitude)
+        return field
+
+    @property
+    def shape(self) -> Shape:
+        return self.grid.shape[0], self.grid.shape[1]
+
+    def within(self, area: Area | None) -> "Field":
+        return self if area is None else Field(self.grid, area)
+
+    def beside(self, other: "Field") -> "Field":
+        """This field on the device of `other`."""
+        grid = beside(self.grid, other.grid)
+        return self if grid is self.grid else Field(grid, self.area)
+
+    @lazy
+    def values(self) -> Array:
+        return self._flat if self.area is None else self.area.values(self.grid)
+
+    def at(self, points: PixelCounts) -> Array:
+        return self._flat.take(beside(points.index, self._flat))
+
+    @lazy
+    def low(self) -> float:
+        return float(self.values.min())
+
+    @lazy
+    def high(self) -> float:
+        return float(self.values.max())
+
+    @property
+    def constant(self) -> bool:
+        return self.low == self.high
+
+    @lazy
+    def total(self) -> float:
+        return total(self.values)
+
+    @property
+    def mean(self) -> float:
+        return self.total / len(self.values)
+
+    @lazy
+    def std(self) -> float:
+        return 0.0 if self.constant else math.sqrt(self.covariance(self))
+
+    def covariance(self, other: "Field") -> float:
+        return centred_dot(self.values, other.values, self.mean, other.mean) / len(self.values)
+
+    def floor(self, min_max: bool = False) -> float:
+        """The value that counts as 0 in a distribution.
+
+        Min-max scaling in an area follows the MIT code, which masks the map: the zeros outside are its minimum.
+        """
+        return self.low if min_max and self.area is None else min(self.low, 0.0)
+
+    def distribution(self, min_max: bool = False) -> Array:
+        """The values as float32 shares that sum to 1."""
+        floor = self.floor(min_max)
+        if floor not in self._distributions:
+            if self.constant:
+                shares = namespace(self.values).full_like(self.values, 1 / len(self.values))
+            elif floor:
+                shares = self.values - floor
+                shares /= total(shares)
+            else:
+                shares = self.values / self.total
+            self._distributions[floor] = cast(shares, "float32")
+        return self._distributions[floor]
+
+    def distribution_grid(self) -> Array:
+        """`distribution` in the map's own layout, with zeros outside the area."""
+        if self.area is None:
+            return self.distribution().reshape(self.shape)
+        grid = cast(namespace(self.grid).zeros_like(self.grid), "float32")
+        grid[self.area.box][beside(self.area.mask, grid)] = self.distribution()
+        return grid
+
+
+def mean_at(values: Array, points: PixelCounts) -> float:
+    """The mean over `points` of the values on their pixels."""
+    return centred_dot(values, beside(points.counts, values)) / points.total
+
+
+def is_log_density(field: Field) -> bool:
+    """Whether the values are all negative and their exponentials sum to about 1."""
+    if field.high >= 0:
+        return False
+    mass = total(namespace(field.values).exp(field.values - field.high))
+    return bool(abs(field.high + np.log(mass)) < 0.5)

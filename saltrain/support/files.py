@@ -1,0 +1,68 @@
+"""Writing files whole or not at all, and reading them with errors that name them."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from saltrain.support.errors import InputError
+
+PARTIAL = ".partial"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only when the block completes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    try:
+        yield scratch
+        os.replace(scratch, path)  # noqa: PTH105
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="")
+
+
+@contextmanager
+def reading(path: Path, expected: str) -> Iterator[None]:
+    """Turn whatever a parser raises on a missing or damaged file into an error that names the file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"Cannot read {path} as {expected} ({error}). Check or replace the file.") from error
+
+
+def digest(*parts: bytes | memoryview | str) -> str:
+    """A short name for some content."""
+    hashed = hashlib.sha256()
+    for part in parts:
+        hashed.update(part.encode(errors="surrogateescape") if isinstance(part, str) else part)
+        hashed.update(b"\0")
+    return hashed.hexdigest()[:20]
+
+
+def file_digest(path: Path) -> str:
+    with reading(path, "a file"), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+
+def find_files(folder: Path, suffixes: frozenset[str]) -> list[Path]:
+    """The files with these suffixes below `folder`, less the hidden ones that archives and editors leave."""
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        base = Path(parent)
+        found += [
+            base / name
+            for name in sorted(names)
+            if name[name.rfind(".") :].lower() in suffixes and not name.startswith((".", "~$"))
+        ]
+    return found
