@@ -25,9 +25,7 @@ MERGED_IMAGES = 256
 
 def with_uniform_share(blurred: np.ndarray) -> np.ndarray:
     """A density that no fixation can find impossible."""
-    return (
-        blurred * ((1 - UNIFORM_SHARE) / blurred.sum(dtype=np.float64).item()) + UNIFORM_SHARE / blurred.size
-    )
+    return blurred * ((1 - UNIFORM_SHARE) / blurred.sum(dtype=np.float64).item()) + UNIFORM_SHARE / blurred.size
 
 
 def released_density(stimulus: Stimulus) -> np.ndarray:
@@ -69,9 +67,7 @@ class GroundTruth:
     def pixels(self) -> dict[str, PixelCounts]:
         """The points of each image that has any, in id order, so that the order of `data` changes nothing."""
         fixations = self.data.fixations
-        return {
-            id_: fixations[id_].pixels(self.once_each) for id_ in natsorted(fixations) if len(fixations[id_])
-        }
+        return {id_: fixations[id_].pixels(self.once_each) for id_ in natsorted(fixations) if len(fixations[id_])}
 
     @property
     def sigma(self) -> float:
@@ -86,9 +82,7 @@ class GroundTruth:
             return f"needs fixation points, and this copy of {self.data.name} has only blurred densities"
         count = len(self.pixels)
         if needs == "pool" and count < 2:
-            return (
-                f"needs the fixations of other images, and the set has {count} with any. Use 2 or more images"
-            )
+            return f"needs the fixations of other images, and the set has {count} with any. Use 2 or more images"
         if needs == "farthest" and count <= self.k:
             return (
                 f"needs {self.k} other images with fixations, and the set has {count} in all. "

@@ -48,8 +48,7 @@ def image_ids(paths: Sequence[Path]) -> dict[str, Path]:
         folders = [os.path.abspath(path.parent) for path in paths]  # noqa: PTH100
         common = os.path.commonpath(folders)
         ids = [
-            Path(folder, path.stem).relative_to(common).as_posix()
-            for folder, path in zip(folders, paths, strict=True)
+            Path(folder, path.stem).relative_to(common).as_posix() for folder, path in zip(folders, paths, strict=True)
         ]
         repeats = Counter(ids)
         ids = [id_ + path.suffix if repeats[id_] > 1 else id_ for id_, path in zip(ids, paths, strict=True)]

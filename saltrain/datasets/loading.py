@@ -55,9 +55,7 @@ def read_catalog(spec: DataSpec) -> Catalog:
     }
     for option in options:
         if option not in accepted:
-            raise InputError(
-                f"--data.{option} does not apply to the dataset '{spec.name}'. Check --data.name."
-            )
+            raise InputError(f"--data.{option} does not apply to the dataset '{spec.name}'. Check --data.name.")
     root = dataset_root(spec)
     options |= {key: value for key, value in (("root", root), ("seed", spec.seed)) if key in accepted}
     try:

@@ -47,9 +47,7 @@ def read(root: Path) -> Catalog:
     if absent := [stimulus.id for stimulus in stimuli if stimulus.id not in present]:
         raise Missing(f"'stimuli' lacks the images {listing(absent)}")
     stimuli.sort(key=lambda stimulus: stimulus.id)
-    return Catalog(
-        stimuli, ("eye", *mice), PIXELS_PER_DEGREE, PIXELS_PER_DEGREE, attributes, regions_file, "test"
-    )
+    return Catalog(stimuli, ("eye", *mice), PIXELS_PER_DEGREE, PIXELS_PER_DEGREE, attributes, regions_file, "test")
 
 
 def _as_list(cells: Any) -> list[Any]:
@@ -61,9 +59,7 @@ def _eye(subjects: Any, shape: Shape) -> Fixations:
     x, y, duration = (np.hstack([o[key] for o in observers]) for key in ("fix_x", "fix_y", "fix_duration"))
     counts = [np.size(observer["fix_x"]) for observer in observers]
     order = np.hstack([np.arange(count) for count in counts])
-    return Fixations.from_points(
-        x - 1.0, y - 1.0, shape, np.repeat(range(len(counts)), counts), order, duration
-    )
+    return Fixations.from_points(x - 1.0, y - 1.0, shape, np.repeat(range(len(counts)), counts), order, duration)
 
 
 def _mouse(path: Path, shape: Shape) -> Fixations:

@@ -170,6 +170,7 @@ class Dataset:
         """What a result must record about its data."""
         return {"dataset": self.name, "split": self.split, "source": self.source, "sigma": self.sigma}
 
+    @lazy
     def content_digest(self) -> str:
         """Changes when any image, point, density, label or region does."""
         regions = self.catalog.regions_file

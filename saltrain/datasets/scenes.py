@@ -56,9 +56,7 @@ class Scene:
         for cell in random.permutation(12)[: random.integers(3, 7)].tolist():
             radius = int(random.integers(14, 25))
             dx, dy = random.integers(radius, 80 - radius, 2).tolist()
-            things.append(
-                Thing(str(random.choice(list(APPEAL))), cell % 4 * 80 + dx, cell // 4 * 80 + dy, radius)
-            )
+            things.append(Thing(str(random.choice(list(APPEAL))), cell % 4 * 80 + dx, cell // 4 * 80 + dy, radius))
         return things
 
     def draw(self) -> np.ndarray:
@@ -90,9 +88,7 @@ class Scene:
         y, x = np.indices(SHAPE)
         density = np.zeros(SHAPE)
         for weight, (mean_x, mean_y), scatter in zip(*self._mixture(source), strict=True):
-            density += (
-                weight / scatter**2 * np.exp(-((x - mean_x) ** 2 + (y - mean_y) ** 2) / (2 * scatter**2))
-            )
+            density += weight / scatter**2 * np.exp(-((x - mean_x) ** 2 + (y - mean_y) ** 2) / (2 * scatter**2))
         return density / density.sum()
 
     def fixations(self, source: str, shape: Shape) -> Fixations:
@@ -143,15 +139,7 @@ def read(seed: int) -> Catalog:
         points = {source: partial(scene.fixations, source) for source in SOURCES}
         groups = {"objects": "many" if len(scene.things()) > 4 else "few"}
         stimuli.append(
-            Stimulus(
-                f"{number:03}",
-                scene.draw,
-                points,
-                scene.regions,
-                groups=groups,
-                split=split,
-                known_shape=SHAPE,
-            )
+            Stimulus(f"{number:03}", scene.draw, points, scene.regions, groups=groups, split=split, known_shape=SHAPE)
         )
     return Catalog(stimuli, tuple(SOURCES), SIGMA, SIGMA, tuple(APPEAL), evaluation_split="test")
 

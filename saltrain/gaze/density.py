@@ -37,9 +37,7 @@ def spread(pixels: int, cells: int, sigma: float, dtype: str = "float32") -> Spr
     return Spread(weights, first, last)
 
 
-def blur_points(
-    points: PixelCounts, sigma: float, grid: Shape | None = None, dtype: str = "float32"
-) -> np.ndarray:
+def blur_points(points: PixelCounts, sigma: float, grid: Shape | None = None, dtype: str = "float32") -> np.ndarray:
     """The points blurred by a Gaussian of `sigma` native pixels, with zeros outside the image.
 
     A `grid` of another size samples that same surface, so points are never resampled as a picture.

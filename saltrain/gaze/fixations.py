@@ -21,9 +21,7 @@ class PixelCounts:
     counts: np.ndarray
 
     @classmethod
-    def of(
-        cls, x: np.ndarray, y: np.ndarray, shape: Shape, counts: np.ndarray | None = None
-    ) -> "PixelCounts":
+    def of(cls, x: np.ndarray, y: np.ndarray, shape: Shape, counts: np.ndarray | None = None) -> "PixelCounts":
         """Count whole-pixel points, each of which may stand for `counts` of them."""
         flat = y.astype(np.intp) * shape[1] + x
         if len(flat) > shape[0] * shape[1] // 16:
@@ -140,10 +138,11 @@ class Fixations:
         )
         return Fixations(self.shape, self.x[keep], self.y[keep], observer, order, duration)
 
+    def mirrored(self) -> "Fixations":
+        return replace(self, x=self.shape[1] - 1 - self.x)
+
     def digest(self) -> str:
-        observers = (
-            [] if self.observer is None else [np.unique(self.observer, return_inverse=True)[1].tobytes()]
-        )
+        observers = [] if self.observer is None else [np.unique(self.observer, return_inverse=True)[1].tobytes()]
         return digest(self.x.tobytes(), self.y.tobytes(), *observers)
 
     def pixels(self, once_each: bool = False) -> PixelCounts:

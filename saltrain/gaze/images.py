@@ -11,9 +11,7 @@ from saltrain.gaze.arrays import Shape
 from saltrain.support.errors import InputError
 from saltrain.support.files import reading
 
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"}
-)
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"})
 MOST_PIXELS = 120_000_000
 QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap height and width
 

@@ -54,9 +54,7 @@ def _only_matrix(path: Path) -> np.ndarray:
     with reading(path, "a MATLAB file"):
         if h5py.is_hdf5(path):  # v7.3, stored column-major
             with h5py.File(path) as file:
-                variables = {
-                    name: item[()].T for name, item in file.items() if isinstance(item, h5py.Dataset)
-                }
+                variables = {name: item[()].T for name, item in file.items() if isinstance(item, h5py.Dataset)}
         else:
             variables = scipy.io.loadmat(path)
     matrices = {

@@ -28,11 +28,7 @@ def resize_to_image(values: Array, shape: Shape) -> Array:
     rounding = max(1 / shape[0], 1 / shape[1])  # one pixel of the map
     transposed = (height - width) * (shape[0] - shape[1]) < 0
     if transposed or abs(row_scale - column_scale) > max(rounding, ASPECT_TOLERANCE * row_scale):
-        fix = (
-            "It looks transposed: give it as rows x columns"
-            if transposed
-            else "Crop any padding, or resize it"
-        )
+        fix = "It looks transposed: give it as rows x columns" if transposed else "Crop any padding, or resize it"
         raise InputError(
             f"expected a map with the proportions of the image ({shape[1]} wide, {shape[0]} high), "
             f"got one {width} wide and {height} high. {fix}"

@@ -16,10 +16,7 @@ METRICS: "Registry[Metric]" = Registry(
         "nss": ("saltrain.metrics.location:nss", "mean z-score at the fixations"),
         "sim": ("saltrain.metrics.distribution:sim", "overlap with the density"),
         "kl": ("saltrain.metrics.distribution:kl", "divergence from the density; lower is better"),
-        "emd": (
-            "saltrain.metrics.distribution:emd",
-            "earth mover's distance to the density; lower is better",
-        ),
+        "emd": ("saltrain.metrics.distribution:emd", "earth mover's distance to the density; lower is better"),
         "ig": ("saltrain.metrics.location:ig", "bits a fixation gained over the centre bias"),
         "auc": ("saltrain.metrics.roc:auc", "fixations against all pixels, every threshold"),
         "auc_judd": ("saltrain.metrics.roc:auc_judd", "fixations against unfixated pixels"),

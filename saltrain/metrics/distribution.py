@@ -48,8 +48,7 @@ def emd(pair: Comparison) -> float:
     if height * width > MOST_TRANSPORT_CELLS:
         raise InputError("emd is limited to images of 20 megapixels. Leave it out of the metrics")
     predicted, true = (
-        to_host(shrink_by_area(field.distribution_grid(), (height, width)))
-        for field in (pair.saliency, pair.density)
+        to_host(shrink_by_area(field.distribution_grid(), (height, width))) for field in (pair.saliency, pair.density)
     )
     if pair.area is None:
         cells = height * width

@@ -118,12 +118,7 @@ def emd(prediction: Any, density: Any, *, protocol: Protocol = "tuebingen") -> f
 
 
 def auc_s(
-    prediction: Any,
-    density: Any,
-    *,
-    protocol: Protocol = "tuebingen",
-    tie_break: TieBreak = "none",
-    seed: int = 0,
+    prediction: Any, density: Any, *, protocol: Protocol = "tuebingen", tie_break: TieBreak = "none", seed: int = 0
 ) -> float:
     """The AUC of the pixels where G >= std(G) / 2 against all the others.
 
@@ -152,12 +147,7 @@ def ig(prediction: Any, fixations: Any, baseline: Any, *, protocol: Protocol = "
 
 
 def auc(
-    prediction: Any,
-    fixations: Any,
-    *,
-    protocol: Protocol = "tuebingen",
-    tie_break: TieBreak = "none",
-    seed: int = 0,
+    prediction: Any, fixations: Any, *, protocol: Protocol = "tuebingen", tie_break: TieBreak = "none", seed: int = 0
 ) -> float:
     """The AUC of the fixations against all pixels, at every threshold.
 
@@ -168,12 +158,7 @@ def auc(
 
 
 def auc_judd(
-    prediction: Any,
-    fixations: Any,
-    *,
-    protocol: Protocol = "tuebingen",
-    tie_break: TieBreak = "none",
-    seed: int = 0,
+    prediction: Any, fixations: Any, *, protocol: Protocol = "tuebingen", tie_break: TieBreak = "none", seed: int = 0
 ) -> float:
     """The AUC of the fixations against the unfixated pixels, with thresholds at the fixations' values.
 
@@ -228,22 +213,16 @@ def snss(prediction: Any, fixations: Any, negatives: Any, *, protocol: Protocol 
     return _score("snss", Conventions(protocol), prediction, fixations=fixations, negatives=negatives)
 
 
-def skld(
-    prediction: Any, fixations: Any, negatives: Any, *, protocol: Protocol = "tuebingen", seed: int = 0
-) -> float:
+def skld(prediction: Any, fixations: Any, negatives: Any, *, protocol: Protocol = "tuebingen", seed: int = 0) -> float:
     """The mean of KL(H, H') and KL(H', H) in nats, for 10-bin histograms at the fixations and the negatives.
 
     >>> round(skld([[0, 0, 0], [2, 2, 2]], [(2, 1)], [(0, 0)]), 2)
     13.82
     """
-    return _score(
-        "skld", Conventions(protocol, seed=seed), prediction, fixations=fixations, negatives=negatives
-    )
+    return _score("skld", Conventions(protocol, seed=seed), prediction, fixations=fixations, negatives=negatives)
 
 
-def sskld(
-    prediction: Any, fixations: Any, negatives: Any, *, protocol: Protocol = "tuebingen", seed: int = 0
-) -> float:
+def sskld(prediction: Any, fixations: Any, negatives: Any, *, protocol: Protocol = "tuebingen", seed: int = 0) -> float:
     """`skld` with the sign of `snss`.
 
     >>> round(sskld([[0, 0, 0], [2, 2, 2]], [(0, 0)], [(2, 1)]), 2)
@@ -253,17 +232,13 @@ def sskld(
     return _score("sskld", conventions, prediction, fixations=fixations, negatives=negatives)
 
 
-def sjsd(
-    prediction: Any, fixations: Any, negatives: Any, *, protocol: Protocol = "tuebingen", seed: int = 0
-) -> float:
+def sjsd(prediction: Any, fixations: Any, negatives: Any, *, protocol: Protocol = "tuebingen", seed: int = 0) -> float:
     """The square root of the base-2 Jensen-Shannon divergence of the histograms of `skld`.
 
     >>> sjsd([[0, 0, 0], [2, 2, 2]], [(2, 1)], [(0, 0)])
     1.0
     """
-    return _score(
-        "sjsd", Conventions(protocol, seed=seed), prediction, fixations=fixations, negatives=negatives
-    )
+    return _score("sjsd", Conventions(protocol, seed=seed), prediction, fixations=fixations, negatives=negatives)
 
 
 def semd(

@@ -1,0 +1,5 @@
+import sys
+
+from saltrain.cli.main import main
+
+sys.exit(main())

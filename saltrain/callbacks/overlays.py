@@ -1,0 +1,62 @@
+"""A callback that shows a few validation images beside their ground truth and prediction."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.loggers import TensorBoardLogger, WandbLogger
+
+from saltrain.callbacks.predictions import PredictionCallback
+from saltrain.datasets.ground_truth import GroundTruth, ImageTruth
+from saltrain.datasets.records import Dataset, Stimulus
+from saltrain.gaze.arrays import to_host
+from saltrain.models import MapKind
+from saltrain.models.base import Model
+from saltrain.report.overlays import triptych, write_picture
+
+
+class Overlays(PredictionCallback[np.ndarray]):
+    """Logs the first `count` images of each set to wandb or TensorBoard, and saves the latest in `folder`."""
+
+    def __init__(
+        self,
+        data: Dataset | Mapping[str, Dataset],
+        count: int = 4,
+        folder: str | os.PathLike[str] | None = None,
+        *,
+        map_kind: MapKind = "auto",
+        key: str = "prediction",
+    ) -> None:
+        super().__init__(data, key)
+        self.folder = None if folder is None else Path(folder)
+        self.model = Model("being validated")
+        self.model.kind, self.model.stretches = map_kind, True
+        self.count = count
+        self.truths = {name: GroundTruth(each) for name, each in self.sets.items()}
+
+    def keep(self, name: str, maps: list[tuple[Stimulus, Any]]) -> dict[str, np.ndarray]:
+        pictures = {}
+        for stimulus, values in maps:
+            truth = ImageTruth(self.truths[name], stimulus)
+            if stimulus in self.sets[name].stimuli[: self.count] and not truth.empty:
+                with self.model.blamed(stimulus):
+                    prediction = to_host(self.model.finish(values, stimulus.shape).grid)
+                pictures[stimulus.id] = triptych(stimulus.image(), truth.density.grid, prediction)
+        return pictures
+
+    def report(self, name: str, kept: dict[str, np.ndarray], trainer: Trainer, module: LightningModule) -> None:
+        if not trainer.is_global_zero:
+            return
+        for logger in trainer.loggers:
+            if isinstance(logger, WandbLogger):
+                captions = [f"{id_}: image, ground truth, prediction" for id_ in kept]
+                logger.log_image(f"{name}/overlays", list(kept.values()), trainer.global_step, caption=captions)
+            elif isinstance(logger, TensorBoardLogger):
+                for id_, picture in kept.items():
+                    logger.experiment.add_image(f"{name}/{id_}", picture, trainer.global_step, dataformats="HWC")
+        if self.folder:
+            for id_, picture in kept.items():
+                write_picture(self.folder / name / f"{id_}.jpg", picture)

@@ -1,0 +1,86 @@
+"""What the callbacks share: pairing a validation step's maps with their stimuli, on every device."""
+
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+
+from saltrain.datasets.records import Dataset, Stimulus
+from saltrain.support.errors import InputError
+
+T = TypeVar("T")
+
+
+class PredictionCallback(Callback, Generic[T]):
+    """Keeps something of type T for each validation image, and reports on them at the end of the epoch.
+
+    Args:
+        data: The validation set, logged under "val"; or, for several, a mapping from the name to log under to
+            each set, in the order of the dataloaders.
+        key: The entry of the step's output that holds the maps.
+    """
+
+    def __init__(self, data: Dataset | Mapping[str, Dataset], key: str = "prediction") -> None:
+        self.sets = {"val": data} if isinstance(data, Dataset) else dict(data)
+        self.key = key
+        self._stimuli = {name: {stimulus.id: stimulus for stimulus in each} for name, each in self.sets.items()}
+        self._kept: dict[str, dict[str, T]] = {}
+
+    def keep(self, name: str, maps: list[tuple[Stimulus, Any]]) -> dict[str, T]:
+        raise NotImplementedError
+
+    def report(self, name: str, kept: dict[str, T], trainer: Trainer, module: LightningModule) -> None:
+        raise NotImplementedError
+
+    def on_validation_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._kept = {name: {} for name in self.sets}
+
+    def on_validation_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        if dataloader_idx >= len(self.sets):
+            raise InputError(
+                f"{type(self).__name__} has {len(self.sets)} validation sets, but there are more dataloaders. "
+                "Give it a mapping with one set for each."
+            )
+        name = list(self.sets)[dataloader_idx]
+        self._kept[name] |= self.keep(name, self._paired(name, outputs))
+
+    def _paired(self, name: str, outputs: Any) -> list[tuple[Stimulus, Any]]:
+        if not isinstance(outputs, Mapping) or self.key not in outputs or "id" not in outputs:
+            raise InputError(
+                f"{type(self).__name__} needs validation_step to return "
+                f'{{"{self.key}": maps, "id": ids}}, with one map and one image id for each image.'
+            )
+        maps, ids = outputs[self.key], outputs["id"]
+        ids = [str(id_) for id_ in (ids.tolist() if isinstance(ids, torch.Tensor) else ids)]
+        if len(maps) != len(ids):
+            raise InputError(f"Expected one map for each of the {len(ids)} ids, got {len(maps)}.")
+        stimuli = self._stimuli[name]
+        for id_ in ids:
+            if id_ not in stimuli:
+                raise InputError(
+                    f"validation_step gave the id '{id_}', which is not in {self.sets[name]}. "
+                    f"Return each stimulus's `id`, such as '{next(iter(stimuli))}'."
+                )
+        return [(stimuli[id_], values) for id_, values in zip(ids, maps, strict=True)]
+
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.sanity_checking:
+            return
+        shards: list[Any] = [self._kept] * trainer.world_size
+        if trainer.world_size > 1:
+            torch.distributed.all_gather_object(shards, self._kept)
+        for name in self.sets:
+            # By id, since a distributed sampler repeats images to even out its shards.
+            kept = {id_: value for shard in shards for id_, value in shard[name].items()}
+            if kept:
+                self.report(name, kept, trainer, pl_module)
+        self._kept = {}

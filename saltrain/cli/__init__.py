@@ -1,0 +1,1 @@
+"""The `saltrain` command: argument parsing and printing only."""

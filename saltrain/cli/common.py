@@ -1,0 +1,20 @@
+"""Options that several commands have."""
+
+from jsonargparse import ArgumentParser
+
+from saltrain.models import MapKind
+
+
+def add_output(parser: ArgumentParser, name: str) -> None:
+    parser.add_argument("--out", type=str, required=True, metavar=name, help="Repeat the command to resume there.")
+    parser.add_argument("--overwrite", type=bool, default=False, help="Replace earlier results in --out.")
+
+
+def add_model_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--map_kind",
+        type=MapKind,
+        default="auto",
+        help="What the files of maps:FOLDER are. auto refuses log-densities.",
+    )
+    parser.add_argument("--device", type=str, default="auto", help="Where networks run: auto, cpu or one like cuda:1.")

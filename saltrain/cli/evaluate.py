@@ -1,0 +1,58 @@
+"""`saltrain evaluate`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from saltrain.cli.common import add_model_options, add_output
+from saltrain.datasets.spec import DataSpec
+from saltrain.evaluation.settings import Scoring
+from saltrain.support.options import instantiate, new_parser, parse_arguments
+
+if TYPE_CHECKING:
+    from saltrain.evaluation.results import Result
+
+MOST_DETAILED_MODELS = 3
+
+
+def run(argv: list[str]) -> None:
+    parser = new_parser("saltrain evaluate", "Score models on a dataset, and write the scores as CSV files.")
+    parser.add_argument("model", nargs="+", metavar="MODEL", help="A name, a run folder, maps:FOLDER or human:SOURCE.")
+    add_output(parser, "DIR")
+    parser.add_class_arguments(DataSpec, "data")
+    parser.add_class_arguments(Scoring)
+    add_model_options(parser)
+    parser.add_argument("--allow_seen", type=bool, default=False, help="Score images that a model was fitted on.")
+    parser.add_argument(
+        "--save_negatives", type=bool, default=False, help="Write fn_auc's negatives and their quality."
+    )
+    parser.add_argument("--workers", type=int | None, default=None, help="Threads. By default one a core, up to 8.")
+    options = instantiate(parser, parse_arguments(parser, argv))
+
+    from saltrain.datasets.loading import load_dataset
+    from saltrain.evaluation.api import evaluate
+
+    _print(evaluate(data=load_dataset(**asdict(options.pop("data"))), **options))
+    print(f"\nThe tables are in {options['out']}")
+
+
+def _print(result: "Result") -> None:
+    from saltrain.cli.printing import print_means
+
+    summary, contextual = result.summary, result.contextual
+    first, metric = next(iter(result.evaluator.metrics.items()))
+    ranking = summary[summary["metric"] == first].sort_values("mean", ascending=not metric.higher_is_better)["model"]
+    if len(ranking) <= MOST_DETAILED_MODELS:
+        for model, table in contextual.groupby("model", sort=False):
+            print_means(f"{model}, by attribute", table, "attribute")
+    title = f"{result.data}, protocol {result.evaluator.scoring.protocol}; means and 95% intervals"
+    print_means(title, summary.set_index("model").loc[ranking].reset_index(), "model", intervals=True)
+    if len(result.blur):
+        best = result.blur[result.blur["best"]].assign(mean=lambda table: table["blur"])
+        print_means("Each score is at its best blur on these very images (sigma / image width):", best, "model")
+    for model, remarks in result.remarks.items():
+        for remark in remarks:
+            print(f"{model}: {remark}.")
+    for note in result.notes:
+        print(note)
+    if (contextual["n"] == 0).any():
+        print("n/a: the metric has no meaning in any region of that attribute; unscored.csv says why.")

@@ -1,0 +1,57 @@
+"""Finds the subcommand, and turns a user's mistake into one message. Each subcommand is imported when it is run."""
+
+import logging
+import sys
+from collections.abc import Callable, Sequence
+
+from saltrain.support.errors import InputError
+from saltrain.support.registry import Registry
+
+COMMANDS: Registry[Callable[[list[str]], None]] = Registry(
+    "command",
+    {
+        "fit": ("saltrain.cli.fit:run", "train a network"),
+        "evaluate": ("saltrain.cli.evaluate:run", "score models on a dataset"),
+        "predict": ("saltrain.cli.predict:run", "write a model's maps of some images"),
+        "cache": ("saltrain.cli.cache:run", "show or clear the cache of features and maps"),
+        "list": ("saltrain.cli.names:run", "list the datasets, models, metrics or recipes"),
+    },
+)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since a progress bar stands in for the stream while it is shown.
+        print(record.getMessage(), file=sys.stderr)
+
+
+def _help() -> str:
+    commands = "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.summaries().items())
+    return (
+        "usage: saltrain COMMAND [options]\n\nTrain and evaluate models of where people look in images.\n\n"
+        f"{commands}\n\n`saltrain COMMAND --help` lists a command's options."
+    )
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("-h", "--help"):
+        print(_help())
+        return 0
+    if command == "--version":
+        from importlib.metadata import version
+
+        print("saltrain", version("saltrain"))
+        return 0
+    logger = logging.getLogger("saltrain")
+    logger.handlers, logger.propagate = [_Notices()], False
+    logger.setLevel(logging.INFO)
+    try:
+        COMMANDS[command](rest)
+    except (InputError, OSError) as error:
+        print(f"saltrain: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("saltrain: interrupted. Repeat the command to resume.", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,40 @@
+"""`saltrain predict`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Literal
+
+from saltrain.cli.common import add_model_options, add_output
+from saltrain.datasets.spec import DataSpec
+from saltrain.support.errors import InputError
+from saltrain.support.options import instantiate, new_parser, parse_arguments
+
+
+def run(argv: list[str]) -> None:
+    parser = new_parser("saltrain predict", "Write a model's map of each image as DIR/<id>.png, in 16 bits.")
+    parser.add_argument("model", metavar="MODEL", help="A name or a run folder; with a dataset, any MODEL.")
+    parser.add_argument("images", nargs="*", metavar="IMAGE|FOLDER", help="Or name a dataset with --data.name.")
+    add_output(parser, "DIR")
+    parser.add_argument(
+        "--format", type=Literal["png", "npy", "log_density"], default="png", help="The last two are .npy files."
+    )
+    parser.add_argument("--overlay", type=bool, default=False, help="Also draw each map over its image.")
+    parser.add_argument("--seed", type=int, default=0, help="Changes nothing: every model's maps are deterministic.")
+    add_model_options(parser)
+    parser.add_class_arguments(DataSpec, "data")
+    options = instantiate(parser, parse_arguments(parser, argv))
+    if bool(options["images"]) == any(word.startswith("--data") for word in argv):
+        raise InputError("Give either images and folders, or a dataset with --data.name.")
+
+    from saltrain.datasets.loading import load_dataset
+    from saltrain.models.loading import load_model
+    from saltrain.report.prediction import loose_stimuli, write_maps
+    from saltrain.support.progress import log
+
+    out = Path(options["out"])
+    images = loose_stimuli(options["images"], out) if options["images"] else load_dataset(**asdict(options["data"]))
+    model = load_model(options["model"], map_kind=options["map_kind"], device=options["device"])
+    if not options["images"]:
+        log.info("Predicting %s", images)
+    paths = write_maps(model, images, out, options["format"], options["overlay"], options["overwrite"])
+    print(f"The map is {paths[0]}" if len(paths) == 1 else f"{len(paths)} maps are in {out}")

@@ -1,0 +1,59 @@
+"""From the scores of an image's regions to those of its attributes."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from saltrain.datasets.ground_truth import ImageTruth
+from saltrain.gaze.regions import Area, union
+
+FOREGROUND, BACKGROUND, CSCORE = "foreground", "background", "cscore"
+
+
+class Part(NamedTuple):
+    """Pixels that are scored on their own, and the attributes that the score counts towards."""
+
+    area: Area
+    attributes: tuple[str, ...]
+
+
+def attention(truth: ImageTruth, area: Area | None) -> float:
+    """The number of fixations in `area`, or the density's mass there if the dataset has no points."""
+    if not truth.shared.data.catalog.has_points:
+        return truth.density.within(area).total
+    return (truth.fixations if area is None else area.points(truth.fixations)).total
+
+
+class Context:
+    """An image's regions, its foreground and its background."""
+
+    def __init__(self, truth: ImageTruth) -> None:
+        shape = truth.stimulus.shape
+        objects = [Part(region.area(), region.attributes) for region in truth.stimulus.regions]
+        foreground = union([part.area for part in objects], shape)
+        self.parts = [part for part in objects if part.attributes]
+        if objects:
+            self.parts.append(Part(Area(0, 0, foreground), (FOREGROUND,)))
+        self.parts.append(Part(Area(0, 0, ~foreground), (BACKGROUND,)))
+
+        self.members: dict[str, list[int]] = {}
+        for position, part in enumerate(self.parts):
+            for attribute in part.attributes:
+                self.members.setdefault(attribute, []).append(position)
+        # A fixation counts once for an attribute, however many of its regions overlap there.
+        self.weights = {
+            attribute: attention(truth, Area(0, 0, union([self.parts[i].area for i in positions], shape)))
+            for attribute, positions in self.members.items()
+            if attribute not in (FOREGROUND, BACKGROUND)
+        }
+
+    def by_attribute(self, outcomes: Sequence[float | str]) -> Iterator[tuple[str, float | str]]:
+        """Each attribute's mean over its scored regions, then `cscore`. A string says why there is no score."""
+        scored = {}
+        for attribute, positions in self.members.items():
+            values = [value for i in positions if not isinstance(value := outcomes[i], str)]
+            yield attribute, fmean(values) if values else outcomes[positions[0]]
+            if values and attribute in self.weights:
+                scored[attribute] = fmean(values)
+        if scored:
+            yield CSCORE, fmean(scored.values(), [self.weights[attribute] for attribute in scored])

@@ -1,0 +1,157 @@
+"""The evaluator: a model's maps of one image in, its scores out. Every number in saltrain comes from here."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from saltrain.datasets.ground_truth import GroundTruth, ImageTruth
+from saltrain.datasets.records import Dataset, Stimulus
+from saltrain.evaluation.contextual import Context, attention
+from saltrain.evaluation.negatives import best_k, negative_quality
+from saltrain.evaluation.settings import Scoring
+from saltrain.gaze.arrays import cast
+from saltrain.gaze.density import blur_map
+from saltrain.gaze.regions import Area
+from saltrain.metrics import DEFAULT_METRICS, METRICS
+from saltrain.metrics.comparison import BestMap, Comparison, Prediction, Undefined
+from saltrain.metrics.field import Field
+from saltrain.models.base import Model
+from saltrain.support.errors import listing
+
+WHOLE_IMAGE = ""
+# Standard deviations, as fractions of the image's width.
+BLURS = (0.0, 0.005, 0.01, 0.02, 0.03, 0.04, 0.06, 0.08, 0.12)
+
+
+class Score(NamedTuple):
+    """`value` is a number, or the reason that there is none."""
+
+    attribute: str
+    metric: str
+    blur: float
+    value: float | str
+
+
+class Scored(NamedTuple):
+    model: str
+    image: str
+    scores: list[Score]
+
+
+class Evaluator:
+    """Scores maps against `data`. It keeps no map, and may be called from several threads."""
+
+    def __init__(
+        self, data: Dataset, scoring: Scoring, whole_image: bool = True, defaults: Sequence[str] = DEFAULT_METRICS
+    ) -> None:
+        self.data = data
+        self.scoring = scoring
+        self.conventions = scoring.conventions()
+        self.whole_image = whole_image
+        self.contextual = scoring.contextual and data.catalog.attributes is not None
+        self.notes: list[str] = []
+        k = 1 if scoring.fn_k == "auto" else scoring.fn_k
+        self.truth = GroundTruth(data, scoring.protocol, k, scoring.fn_search)
+        self.metrics = {name: METRICS[name] for name in self._supported(defaults)}
+        if data.catalog.has_points and (empty := [s.id for s in data if s.id not in self.truth.pixels]):
+            self.notes.append(f"Left out of the means for having no fixations: {listing(empty, 30)}.")
+        if any(metric.needs == "farthest" for metric in self.metrics.values()):
+            if scoring.fn_k == "auto":
+                self.truth.k = best_k(negative_quality(data, None, scoring.protocol, scoring.fn_search))
+                self.notes.append(f"fn_auc uses K = {self.truth.k}, which has the least mean gamma / beta.")
+            _ = self.truth.neighbours  # once, and on every core, before threads ask for them
+        if scoring.metric_maps:
+            self.truth.require("pool", "--metric_maps")
+
+    def _supported(self, defaults: Sequence[str]) -> Iterator[str]:
+        unsupported: dict[str, list[str]] = {}
+        for name in self.scoring.metrics or defaults:
+            if self.scoring.metrics:
+                self.truth.require(METRICS[name].needs, name)
+            if reason := self.truth.lacks(METRICS[name].needs):
+                unsupported.setdefault(reason, []).append(name)
+            else:
+                yield name
+        self.notes += [f"Not scored: {', '.join(names)}, which {reason}." for reason, names in unsupported.items()]
+
+    def image(self, stimulus: Stimulus) -> "ImageEvaluator":
+        return ImageEvaluator(self, ImageTruth(self.truth, stimulus))
+
+
+class ImageEvaluator:
+    """One image's density, negatives and regions, shared by all the models that are scored on it."""
+
+    def __init__(self, evaluator: Evaluator, truth: ImageTruth) -> None:
+        self.evaluator = evaluator
+        self.truth = truth
+        has_regions = evaluator.contextual and truth.stimulus.read_regions and not truth.empty
+        self.context = Context(truth) if has_regions else None
+        self.areas: list[Area | None] = [part.area for part in self.context.parts] if self.context else []
+        if evaluator.whole_image:
+            self.areas.append(None)
+
+    def score(self, model: Model, trials: Iterable[tuple[Any, ImageTruth]] | None = None) -> Scored:
+        """The scores of `model`, or of `trials` that it has already given."""
+        stimulus = self.truth.stimulus
+        # For each metric and blur, and for each area: the outcome and the weight of every trial.
+        outcomes: dict[tuple[str, float], list[list[tuple[float | str, float]]]] = {}
+        with model.blamed(stimulus):
+            for values, truth in () if self.truth.empty else trials or model.trials(self.truth):
+                weights = [attention(truth, area) for area in self.areas]
+                for field, names, blur in self._variants(model, model.finish(values, stimulus.shape)):
+                    prediction = Prediction(field, self.evaluator.conventions, stimulus.id)
+                    for position, (area, weight) in enumerate(zip(self.areas, weights, strict=True)):
+                        pair = Comparison(prediction, truth, area)
+                        for name in names:
+                            by_area = outcomes.setdefault((name, blur), [[] for _ in self.areas])
+                            by_area[position].append((self._measure(name, pair, weight), weight))
+        return Scored(model.name, stimulus.id, list(self._scores(outcomes)))
+
+    def _measure(self, name: str, pair: Comparison, weight: float) -> float | str:
+        try:
+            return float(self.evaluator.metrics[name].score(pair)) if weight else "no fixations"
+        except Undefined as reason:
+            return str(reason)
+
+    def _variants(self, model: Model, field: Field) -> Iterator[tuple[Field, list[str], float]]:
+        """Each map to score, with its metrics and its blur. By default that is one map for all."""
+        scoring = self.evaluator.scoring
+        by_map: dict[BestMap, list[str]] = {}
+        for name, metric in self.evaluator.metrics.items():
+            own_map = scoring.metric_maps and model.gives_density
+            by_map.setdefault(metric.best_map if own_map else "density", []).append(name)
+        for kind, names in by_map.items():
+            derived = self._derived(field, kind)
+            for blur in BLURS if scoring.best_blur else BLURS[:1]:
+                yield _blurred(derived, blur * field.shape[1]), names, blur
+
+    def _derived(self, density: Field, kind: BestMap) -> Field:
+        if kind == "blurred":
+            return _blurred(density, self.truth.shared.sigma)
+        if kind == "unbiased":
+            bias = self.truth.center_bias.beside(density)
+            return Field(cast(cast(density.grid, "float64") / bias.grid, "float32"))
+        return density
+
+    def _scores(self, outcomes: dict[tuple[str, float], list[list[tuple[float | str, float]]]]) -> Iterator[Score]:
+        for (name, blur), by_area in outcomes.items():
+            pooled = [_pooled(trials) for trials in by_area]
+            if self.evaluator.whole_image:
+                yield Score(WHOLE_IMAGE, name, blur, pooled[-1])
+            if self.context:
+                yield from (Score(attribute, name, blur, v) for attribute, v in self.context.by_attribute(pooled))
+
+
+def _pooled(trials: list[tuple[float | str, float]]) -> float | str:
+    """The mean over trials, weighted by their fixations so that every fixation counts the same."""
+    scored = [(value, weight) for value, weight in trials if not isinstance(value, str)]
+    if len(trials) == 1 or not scored:
+        return trials[0][0]
+    return fmean([value for value, _ in scored], [weight for _, weight in scored])
+
+
+def _blurred(field: Field, sigma: float) -> Field:
+    if not sigma or field.constant:
+        return field
+    # Rounding to float32 keeps plateaus flat, where float64 noise would break their ties.
+    return Field(cast(blur_map(field.grid, sigma), "float32"))

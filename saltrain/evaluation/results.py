@@ -1,0 +1,139 @@
+"""An evaluation's scores as tables."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from saltrain.evaluation.contextual import BACKGROUND, CSCORE, FOREGROUND
+from saltrain.evaluation.evaluator import WHOLE_IMAGE, Evaluator, Scored
+from saltrain.evaluation.negatives import negative_quality, negatives_table
+from saltrain.evaluation.statistics import compare, summarize
+from saltrain.support.lazy import lazy
+from saltrain.support.tables import write_csv
+
+TABLES = ("scores", "summary", "contextual", "contextual_scores", "unscored", "groups", "comparisons", "blur")
+NEGATIVE_TABLES = ("negatives", "negative_quality")
+
+
+class Result:
+    """The tables of an evaluation, each a pandas frame that is made when it is first asked for.
+
+    `notes` say what a reader must know, and `remarks` what they must know of single models.
+    """
+
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        scored: Sequence[Scored],
+        remarks: dict[str, list[str]] | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        self.evaluator = evaluator
+        self.data = evaluator.data
+        self.seed = evaluator.scoring.seed
+        self.remarks = remarks or {}
+        self.notes = [*notes, *evaluator.notes]
+        self._scored = scored
+
+    def __repr__(self) -> str:
+        remarks = [f"{model}: {remark}." for model, remarks in self.remarks.items() for remark in remarks]
+        return "\n".join([repr(self.data), self.summary.to_string(index=False), *remarks, *self.notes])
+
+    @lazy
+    def _all_blurs(self) -> pd.DataFrame:
+        """Every outcome, ordered by model, attribute, metric and image. A reason stands in for a missing value."""
+        rows = [
+            (model, image, attribute, metric, blur, *((np.nan, value) if isinstance(value, str) else (value, "")))
+            for model, image, scores in self._scored
+            for attribute, metric, blur, value in scores
+        ]
+        table = pd.DataFrame(rows, columns=["model", "image", "attribute", "metric", "blur", "value", "reason"])
+        orders = {
+            "model": list(self.remarks or table["model"].unique()),
+            "attribute": [WHOLE_IMAGE, *(self.data.catalog.attributes or ()), FOREGROUND, BACKGROUND, CSCORE],
+            "metric": list(self.evaluator.metrics),
+            "image": [stimulus.id for stimulus in self.data],
+        }
+        keys = [pd.Index(order).get_indexer(pd.Index(table[name])) for name, order in orders.items()]
+        return table.iloc[np.lexsort(keys[::-1])].astype({"value": float}).reset_index(drop=True)
+
+    @lazy
+    def blur(self) -> pd.DataFrame:
+        """With `best_blur`, the mean at each blur (a fraction of the image's width), and which is `best`."""
+        columns = ["model", "metric", "blur", "mean", "best"]
+        if not self.evaluator.scoring.best_blur:
+            return pd.DataFrame(columns=columns)
+        whole = self._all_blurs[self._all_blurs["attribute"] == WHOLE_IMAGE]
+        means = whole.groupby(columns[:3], sort=False)["value"].mean().rename("mean").reset_index()
+        signs = {name: 1 if metric.higher_is_better else -1 for name, metric in self.evaluator.metrics.items()}
+        merit = (means["mean"] * means["metric"].map(signs)).fillna(-np.inf)
+        return means.assign(best=means.index.isin(merit.groupby([means["model"], means["metric"]]).idxmax()))
+
+    @lazy
+    def _outcomes(self) -> pd.DataFrame:
+        if not self.evaluator.scoring.best_blur:
+            return self._all_blurs
+        return self._all_blurs.merge(self.blur.loc[self.blur["best"], ["model", "metric", "blur"]])
+
+    def _rows(self, whole_image: bool) -> pd.DataFrame:
+        return self._outcomes[(self._outcomes["attribute"] == WHOLE_IMAGE) == whole_image]
+
+    @lazy
+    def scores(self) -> pd.DataFrame:
+        return self._rows(True)[["model", "image", "metric", "value"]].dropna().reset_index(drop=True)
+
+    @lazy
+    def summary(self) -> pd.DataFrame:
+        return summarize(self._rows(True), ["model", "metric"], self.seed)
+
+    @lazy
+    def contextual(self) -> pd.DataFrame:
+        """By attribute, over the images that have it. Where no region has a score, `n` is 0: see `unscored`."""
+        return summarize(self._rows(False), ["model", "attribute", "metric"], self.seed)
+
+    @lazy
+    def contextual_scores(self) -> pd.DataFrame:
+        return self._rows(False)[["model", "image", "attribute", "metric", "value"]].dropna().reset_index(drop=True)
+
+    @lazy
+    def unscored(self) -> pd.DataFrame:
+        """Why metrics had no meaning, and in how many images."""
+        missing = self._outcomes[self._outcomes["value"].isna()]
+        return missing.groupby(["model", "attribute", "metric", "reason"], sort=False).size().reset_index(name="n")
+
+    @lazy
+    def groups(self) -> pd.DataFrame:
+        """By each `label` of each `group` that the dataset has, such as its categories."""
+        labels = [(stimulus.id, *pair) for stimulus in self.data for pair in stimulus.groups.items()]
+        table = pd.DataFrame(labels, columns=["image", "group", "label"], dtype=str)
+        by = ["model", "group", "label", "metric"]
+        return summarize(self.scores.merge(table).sort_values(by[1:3], kind="stable"), by, self.seed)
+
+    @lazy
+    def comparisons(self) -> pd.DataFrame:
+        return compare(self.scores, self.seed)
+
+    @lazy
+    def negatives(self) -> pd.DataFrame:
+        self.evaluator.truth.require("farthest", "Listing the negatives")
+        return negatives_table(self.evaluator.truth)
+
+    @lazy
+    def negative_quality(self) -> pd.DataFrame:
+        scoring = self.evaluator.scoring
+        return negative_quality(self.data, None, scoring.protocol, scoring.fn_search)
+
+    def means(self) -> dict[tuple[str, str], float]:
+        """One model's mean for each attribute and metric, without the cost of intervals."""
+        means = self._outcomes.groupby(["attribute", "metric"], sort=False)["value"].mean().dropna()
+        return dict(zip(means.index, means.tolist(), strict=True))
+
+    def save(self, folder: str | os.PathLike[str], negatives: bool = False) -> None:
+        """Write each table that has rows as `<table>.csv`."""
+        for name in TABLES + (NEGATIVE_TABLES if negatives else ()):
+            table = getattr(self, name)
+            if len(table):
+                write_csv(Path(folder) / f"{name}.csv", table)

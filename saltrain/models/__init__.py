@@ -1,0 +1,26 @@
+"""Everything that yields a map is a model. This layer turns a MODEL argument into one."""
+
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from saltrain.support.registry import Registry
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from saltrain.models.base import Model
+
+MapKind: TypeAlias = Literal["auto", "map", "density", "log_density"]
+
+# Each is called with the MODEL argument. The baselines have a registry of their own.
+MODELS: "Registry[Callable[[str], Model]]" = Registry(
+    "model",
+    {
+        "center_bias": ("saltrain.models.people:CenterBias", "the density of the other images' fixations"),
+        "inter_observer": ("saltrain.models.people:InterObserver", "each observer, predicted by all the others"),
+    },
+)
+PATTERNS = {
+    "human:SOURCE": "the density of all of a source's observers, such as human:mouse_amt",
+    "maps:FOLDER": "saved maps, one file an image, named by its id",
+    "RUN": "a folder written by `saltrain fit`",
+}

@@ -1,0 +1,97 @@
+"""What the evaluator asks of a model."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from saltrain.datasets.ground_truth import GroundTruth, ImageTruth
+from saltrain.datasets.records import Dataset, Stimulus
+from saltrain.gaze.arrays import Shape, cast, namespace, to_host
+from saltrain.gaze.images import as_rgb
+from saltrain.gaze.resize import resize_to_image, stretch
+from saltrain.metrics.field import Field, is_log_density
+from saltrain.models import MapKind
+from saltrain.support.errors import InputError
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The fingerprints of the images that a model was fitted on, and of those it was selected on."""
+
+    fitted: frozenset[str] = frozenset()
+    selected: frozenset[str] = frozenset()
+
+
+class Model:
+    """Call it on an HxWx3 uint8 RGB image for an HxW float map. Subclasses give `from_image` or `from_stimulus`."""
+
+    kind: MapKind = "map"
+    seen = Seen()
+    # Whether maps may be made in several threads at once.
+    thread_safe = True
+    # Whether a map of any proportions is known to cover the whole image.
+    stretches = False
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"Model({self.name!r})"
+
+    def __call__(self, image: np.ndarray) -> np.ndarray:
+        image = as_rgb(image)
+        return to_host(self.finish(self.from_image(image), (image.shape[0], image.shape[1])).grid)
+
+    def from_image(self, image: np.ndarray) -> Any:
+        raise InputError(
+            f"{self.name} needs a dataset's stimulus rather than bare pixels. Use it with a dataset (--data.name)"
+        )
+
+    def from_stimulus(self, stimulus: Stimulus, truth: GroundTruth | None) -> Any:
+        return self.from_image(stimulus.image())
+
+    def finish(self, values: Any, shape: Shape) -> Field:
+        """Check what the model gave, and bring it to the image's size."""
+        field = Field.checked(values)
+        if self.kind == "auto" and is_log_density(field):
+            raise InputError(
+                "the map looks like a log-density (all negative, and its exponential sums to 1). Say what it is: "
+                "--map_kind log_density scores it as a density, and --map_kind map as it stands"
+            )
+        if self.kind == "density" and field.low < 0:
+            raise InputError("a density cannot have negative values. Check --map_kind")
+        if self.kind == "log_density":
+            field = Field(namespace(field.grid).exp(cast(field.grid, "float64") - field.high))
+        if field.shape == shape:
+            return field
+        return Field((stretch if self.stretches else resize_to_image)(field.grid, shape))
+
+    def trials(self, truth: ImageTruth) -> Iterator[tuple[Any, ImageTruth]]:
+        """Maps, each with the ground truth to score it against. Most models have one map for all observers."""
+        yield self.from_stimulus(truth.stimulus, truth.shared), truth
+
+    @property
+    def gives_density(self) -> bool:
+        return self.kind in ("density", "log_density")
+
+    def prepare(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> None:
+        """Refuse, before any long work, images that the model cannot serve."""
+
+    def remark(self, data: Dataset) -> str | None:
+        """What a reader of its scores on `data` must know."""
+        return None
+
+    def content_digest(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> str | None:
+        """Changes when the model's maps of these images would. None if there is no telling."""
+        return ""
+
+    @contextmanager
+    def blamed(self, stimulus: Stimulus) -> Iterator[None]:
+        """Name this model and the image in any error about input."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"Model '{self.name}', image '{stimulus.id}': {str(error).rstrip('.')}.") from error

@@ -1,0 +1,83 @@
+"""Models that the user brings: a folder of maps, maps in memory, or a function."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from saltrain.datasets.ground_truth import GroundTruth
+from saltrain.datasets.records import Stimulus
+from saltrain.gaze.arrays import as_floats, namespace
+from saltrain.gaze.map_files import MAP_SUFFIXES, read_map
+from saltrain.models.base import Model
+from saltrain.support.errors import InputError, listing
+from saltrain.support.files import digest, file_digest, find_files
+
+
+def snapshot(values: Any) -> Any:
+    """A copy, as its maker may write the next map into the same memory while this one is being scored."""
+    values = as_floats(values)
+    return namespace(values).asarray(values, copy=True)
+
+
+def _require_all(model: Model, missing: list[str], fix: str) -> None:
+    if missing:
+        raise InputError(f"{model.name} has no map for {len(missing)} of the images: {listing(missing, 30)}. {fix}")
+
+
+class MapFolder(Model):
+    def __init__(self, name: str, folder: Path) -> None:
+        super().__init__(name)
+        if not folder.is_dir():
+            raise InputError(f"{name}: the folder {folder} does not exist.")
+        self.files: dict[str, list[Path]] = {}
+        for path in find_files(folder, MAP_SUFFIXES):
+            self.files.setdefault(path.relative_to(folder).with_suffix("").as_posix(), []).append(path)
+
+    def prepare(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> None:
+        missing = [stimulus.id for stimulus in stimuli if stimulus.id not in self.files]
+        _require_all(self, missing, "Name each file by its image's id, such as <id>.png or <id>.npy.")
+        for stimulus in stimuli:
+            if len(paths := self.files[stimulus.id]) > 1:
+                names = listing([path.name for path in paths])
+                raise InputError(f"{self.name} has several maps for image '{stimulus.id}': {names}. Keep one.")
+
+    def from_stimulus(self, stimulus: Stimulus, truth: GroundTruth | None) -> np.ndarray:
+        return read_map(self.files[stimulus.id][0])
+
+    def content_digest(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> str:
+        return digest(self.kind, *(file_digest(self.files[stimulus.id][0]) for stimulus in stimuli))
+
+
+class MapsInMemory(Model):
+    thread_safe = False  # a mapping may read or compute its values on demand
+
+    def __init__(self, name: str, maps: Mapping[Any, Any]) -> None:
+        super().__init__(name)
+        self.maps = maps
+        self.keys = {str(key): key for key in maps}
+
+    def prepare(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> None:
+        missing = [stimulus.id for stimulus in stimuli if stimulus.id not in self.keys]
+        _require_all(self, missing, "Its keys must be the images' ids.")
+
+    def from_stimulus(self, stimulus: Stimulus, truth: GroundTruth | None) -> Any:
+        return snapshot(self.maps[self.keys[stimulus.id]])
+
+    def content_digest(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> None:
+        return None
+
+
+class ImageFunction(Model):
+    thread_safe = False
+
+    def __init__(self, name: str, function: Callable[[np.ndarray], Any]) -> None:
+        super().__init__(name)
+        self.function = function
+
+    def from_image(self, image: np.ndarray) -> Any:
+        return snapshot(self.function(image))
+
+    def content_digest(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> None:
+        return None

@@ -1,0 +1,95 @@
+"""From a MODEL argument to a model."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import yaml
+
+from saltrain.baselines import BASELINES
+from saltrain.metrics.conventions import require_choice
+from saltrain.models import MODELS, PATTERNS, MapKind
+from saltrain.models.base import Model
+from saltrain.models.baseline import Baseline
+from saltrain.models.given import ImageFunction, MapFolder, MapsInMemory
+from saltrain.models.people import Human
+from saltrain.networks import WEIGHTS
+from saltrain.support.errors import InputError, unknown
+
+ModelLike: TypeAlias = Model | str | os.PathLike[str] | Mapping[Any, Any] | Callable[..., Any]
+
+
+def load_model(
+    model: ModelLike, *, name: str | None = None, map_kind: MapKind = "auto", device: str = "auto", **parameters: Any
+) -> Model:
+    """A model from a MODEL argument, a function of an image, or a mapping from image id to map.
+
+    Args:
+        name: What the tables call it.
+        map_kind: What the maps of a folder, function or mapping are.
+        device: Where a network runs.
+        parameters: A baseline's own, which may also follow its name: "gbvs:center_prior=false".
+    """
+    require_choice("map kind", map_kind, MapKind)
+    if isinstance(model, Model):
+        if name or parameters:
+            raise InputError(f"{model.name} is already loaded. Give its name and parameters when you first load it.")
+        return model
+    if isinstance(model, str | os.PathLike):
+        loaded = _from_argument(os.fspath(model), device, parameters)
+    elif isinstance(model, Mapping):
+        loaded = MapsInMemory("maps", model)
+    elif callable(model):
+        loaded = ImageFunction(getattr(model, "__name__", type(model).__name__), model)
+    else:
+        raise InputError(f"Expected a model's name, a function or a mapping of maps, got {type(model).__name__}.")
+    if parameters and not isinstance(loaded, Baseline):
+        raise InputError(f"{loaded.name} takes no parameters, got {', '.join(parameters)}.")
+    if isinstance(loaded, MapFolder | MapsInMemory | ImageFunction):
+        loaded.kind = map_kind
+    loaded.name = name or loaded.name
+    return loaded
+
+
+def _from_argument(argument: str, device: str, parameters: dict[str, Any]) -> Model:
+    prefix, colon, rest = argument.partition(":")
+    if colon and prefix == "maps":
+        return MapFolder(argument, Path(rest).expanduser())
+    if colon and prefix == "human":
+        return Human(argument, rest)
+    path = Path(argument).expanduser()
+    weights = path if path.suffix == ".safetensors" else path / WEIGHTS
+    if weights.is_file() and (argument in BASELINES or argument in MODELS):
+        raise InputError(
+            f"'{argument}' is both a built-in model and a run folder here. Write ./{argument} for the run, "
+            "or rename the folder."
+        )
+    if prefix in BASELINES:
+        label = argument if not parameters else f"{prefix}:" + ",".join(filter(None, [rest, _written(parameters)]))
+        return Baseline(label, prefix, _parsed(argument, rest) | parameters)
+    if argument in MODELS:
+        return MODELS[argument](argument)
+    if weights.is_file():
+        from saltrain.models.trained import TrainedModel
+
+        return TrainedModel(argument, weights, device)
+    if path.is_dir():
+        raise InputError(
+            f"The folder {argument} holds no {WEIGHTS}. If it is a run, let `saltrain fit` finish an epoch; "
+            f"if it holds maps, write maps:{argument}."
+        )
+    if len(path.parts) > 1 or path.exists():
+        raise InputError(f"There is no run folder at {argument}. Check the path, or see `saltrain list models`.")
+    raise unknown("model", argument, [*BASELINES, *MODELS, *PATTERNS])
+
+
+def _written(parameters: dict[str, Any]) -> str:
+    return ",".join(f"{key}={value}" for key, value in parameters.items())
+
+
+def _parsed(argument: str, text: str) -> dict[str, Any]:
+    try:
+        return dict(yaml.safe_load("{" + text.replace("=", ": ") + "}"))
+    except yaml.YAMLError:
+        raise InputError(f"Cannot read the parameters in '{argument}'. Write NAME:key=value,key=value.") from None

@@ -1,0 +1,97 @@
+"""Models made of people's fixations: the reference points to read other scores against."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from saltrain.datasets.ground_truth import GroundTruth, ImageTruth, released_density, with_uniform_share
+from saltrain.datasets.records import Dataset, Stimulus
+from saltrain.gaze.density import blur_points
+from saltrain.models.base import Model
+from saltrain.support.errors import InputError
+from saltrain.support.files import digest
+
+
+class FromFixations(Model):
+    def require_truth(self, truth: GroundTruth | None) -> GroundTruth:
+        if truth is None:
+            raise InputError(f"{self.name} is made from a dataset's fixations. Give --data.name instead of images.")
+        return truth
+
+    def content_digest(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> str:
+        data = self.require_truth(truth).data
+        return digest(repr(data), data.content_digest)
+
+
+class Human(FromFixations):
+    """The density of all the observers of one source, at the data's sigma."""
+
+    def __init__(self, name: str, source: str) -> None:
+        super().__init__(name)
+        self.source = source
+
+    def prepare(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> None:
+        self.require_truth(truth).data.catalog.check_source(self.source)
+
+    def from_stimulus(self, stimulus: Stimulus, truth: GroundTruth | None) -> np.ndarray:
+        truth = self.require_truth(truth)
+        if not truth.data.catalog.has_points:
+            return released_density(stimulus)
+        return blur_points(stimulus.fixations(self.source).pixels(truth.once_each), truth.sigma)
+
+    def remark(self, data: Dataset) -> str | None:
+        if self.source != data.source:
+            return None
+        return "an upper bound: it is made from the very fixations that it is scored on"
+
+    def content_digest(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> str:
+        points = (stimulus.fixations(self.source).digest() for stimulus in stimuli)
+        return digest(super().content_digest(stimuli, truth), *points)
+
+
+class CenterBias(FromFixations):
+    """Where people look whatever the image, learned from the other images of the set."""
+
+    kind = "density"
+
+    def prepare(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> None:
+        self.require_truth(truth).require("pool", self.name)
+
+    def from_stimulus(self, stimulus: Stimulus, truth: GroundTruth | None) -> Any:
+        return ImageTruth(self.require_truth(truth), stimulus).center_bias.grid
+
+
+class InterObserver(FromFixations):
+    """Leave one observer out: the density of the others predicts that observer's fixations."""
+
+    kind = "density"
+
+    def prepare(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> None:
+        truth = self.require_truth(truth)
+        truth.require("fixations", self.name)
+        observers = (points.observer for points in truth.data.fixations.values())
+        if not any(labels is not None and len(np.unique(labels)) > 1 for labels in observers):
+            raise InputError(
+                f"{self.name} needs the fixations of two or more observers on an image, and "
+                f"{truth.data.name} does not tell its observers apart. Use human:{truth.data.source} as a bound."
+            )
+
+    def from_stimulus(self, stimulus: Stimulus, truth: GroundTruth | None) -> Any:
+        raise InputError("it has a map for each observer, not one for the image, so it can only be evaluated")
+
+    def trials(self, truth: ImageTruth) -> Iterator[tuple[Any, ImageTruth]]:
+        shared = truth.shared
+        points = truth.stimulus.fixations(shared.data.source)
+        if points.observer is None or len(observers := np.unique(points.observer)) < 2:
+            return
+        for observer in observers:
+            own, others = (points.select((points.observer == observer) == side) for side in (True, False))
+            density = with_uniform_share(blur_points(others.pixels(shared.once_each), shared.sigma))
+            yield density, ImageTruth(shared, truth.stimulus, own.pixels(shared.once_each))
+
+    def remark(self, data: Dataset) -> str:
+        return (
+            "each observer against the density of the others; its cc, sim, kl, emd and auc_s compare with "
+            "one observer's density, a harder task than the other rows have"
+        )

@@ -1,0 +1,69 @@
+"""A trained network as a model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from saltrain.datasets.ground_truth import GroundTruth
+from saltrain.datasets.records import Stimulus
+from saltrain.gaze.arrays import Shape
+from saltrain.models.base import Model, Seen
+from saltrain.networks.features import FeatureCache
+from saltrain.networks.multilevel import box, framed
+from saltrain.networks.weights import load_network
+from saltrain.support.errors import InputError
+from saltrain.support.files import file_digest
+
+
+def find_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"The device '{name}' is not available here. Use auto, cpu, or one like cuda:0.") from error
+
+
+def seen_by(facts: dict[str, list[str]]) -> Seen:
+    return Seen(frozenset(facts["fitted"]), frozenset(facts["selected"]))
+
+
+class TrainedModel(Model):
+    thread_safe = False  # torch uses the cores itself
+    stretches = True
+
+    def __init__(self, name: str, path: Path, device: str) -> None:
+        super().__init__(name)
+        self.device = find_device(device)
+        network, facts = load_network(path)
+        self.network = network.to(self.device)
+        self.kind = "density" if network.spec.head == "readout" else "map"
+        self.seen = seen_by(facts)
+        self.digest = file_digest(path)
+        self.features: FeatureCache | None = None
+
+    def prepare(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> None:
+        # A dataset's images come back, for this run or another on the same backbone. Loose images rarely do.
+        self.features = None
+        if truth and self.network.spec.frozen and (features := FeatureCache(self.network)).fits(len(stimuli)):
+            self.features = features
+
+    @torch.no_grad()
+    def _head(self, levels: list[Tensor], shape: Shape) -> Tensor:
+        return self.network.head(levels, box(shape, self.network.spec.frame)[None].to(self.device))[0]
+
+    @torch.no_grad()
+    def from_image(self, image: np.ndarray) -> Tensor:
+        levels = self.network.backbone(framed(image, self.network.spec.frame)[None].to(self.device))
+        return self._head(levels, (image.shape[0], image.shape[1]))
+
+    def from_stimulus(self, stimulus: Stimulus, truth: GroundTruth | None) -> Tensor:
+        if self.features is None:
+            return self.from_image(stimulus.image())
+        return self._head(self.features.unpack(self.features.packed(stimulus)[None].to(self.device)), stimulus.shape)
+
+    def content_digest(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> str:
+        return self.digest

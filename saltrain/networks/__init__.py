@@ -1,0 +1,3 @@
+"""Saliency networks as plain torch modules, their saved form, and cached backbone features."""
+
+WEIGHTS = "model.safetensors"

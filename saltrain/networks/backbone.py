@@ -1,0 +1,74 @@
+"""A timm model that turns framed images into features at several levels."""
+
+from difflib import get_close_matches
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from saltrain.networks.spec import NetworkSpec
+from saltrain.support.errors import InputError
+
+# The readout joins its levels at this stride, so finer detail is pooled away before it is cached.
+READOUT_STRIDE = 16
+
+
+def _create(spec: NetworkSpec, pretrained: bool) -> Any:
+    # A name with a source, such as hf-hub:, would let a stranger's run choose what is downloaded.
+    if ":" in spec.backbone or not timm.is_model(spec.backbone):
+        nearest = get_close_matches(spec.backbone, timm.list_pretrained(), n=3)
+        hint = f"Did you mean {' or '.join(nearest)}?" if nearest else "See timm.list_pretrained()."
+        raise InputError(f"Unknown backbone '{spec.backbone}'. {hint}")
+    try:
+        config = timm.models.get_pretrained_cfg(spec.backbone)
+        sized = {"img_size": spec.frame} if config and config.fixed_input_size else {}
+        return timm.create_model(spec.backbone, pretrained, features_only=True, out_indices=spec.levels, **sized)
+    except (IndexError, AssertionError) as error:
+        raise InputError(f"{spec.backbone} lacks the levels {spec.levels}. Set --model.levels.") from error
+    except Exception as error:
+        fix = (
+            "Its weights come from the Hugging Face hub on first use: check the name's tag and the connection, "
+            "or pass --model.pretrained false to start from random weights."
+        )
+        raise InputError(f"Cannot load the backbone {spec.backbone} ({error}). {fix if pretrained else ''}") from error
+
+
+class Backbone(nn.Module):
+    """Maps B x 3 x H x W images with values from 0 to 255 to one B x C x h x w tensor a level."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, spec: NetworkSpec, pretrained: bool) -> None:
+        super().__init__()
+        self.frozen = spec.frozen
+        self.body = _create(spec, pretrained).to(memory_format=torch.channels_last)
+        self.channels: list[int] = self.body.feature_info.channels()
+        self.finest = readout_grid(spec) if spec.head == "readout" else None
+        for name in ("mean", "std"):
+            self.register_buffer(name, 255 * torch.tensor(self.body.pretrained_cfg[name]).view(1, 3, 1, 1))
+        self.requires_grad_(not self.frozen)
+        self.train()
+
+    def train(self, mode: bool = True) -> "Backbone":
+        super().train(mode and not self.frozen)
+        return self
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        inputs = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        levels = []
+        for level, channels in zip(self.body(inputs), self.channels, strict=True):
+            if level.shape[1] != channels:  # some transformers put the channels last
+                level = level.permute(0, 3, 1, 2)
+            if self.finest and level.shape[2] >= 1.5 * self.finest[0]:
+                level = functional.adaptive_avg_pool2d(level, self.finest)
+            # Frozen features are cached in half precision. Rounding here too makes the cache change no result.
+            levels.append(level.clamp(-65000, 65000).half() if self.frozen else level)
+        return levels
+
+
+def readout_grid(spec: NetworkSpec) -> tuple[int, int]:
+    height, width = (-(-side // READOUT_STRIDE) for side in spec.frame)
+    return height, width

@@ -1,0 +1,96 @@
+"""Heads: from a backbone's levels to a map of the image alone, its padding cropped away."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from saltrain.networks.spec import NetworkSpec
+
+CENTER_BIAS_SIZE = (6, 8)
+
+
+def _enlarge(maps: Tensor, size: Sequence[int]) -> Tensor:
+    return maps if maps.shape[2:] == tuple(size) else functional.interpolate(maps, size, mode="bilinear")
+
+
+def crop(maps: Tensor, boxes: Tensor, grid: tuple[int, int]) -> Tensor:
+    """Sample B x h x w maps of the frame, bilinearly, on a `grid` that covers just each image.
+
+    `boxes` is B x 4: the image's top, left, height and width as fractions of the frame.
+    """
+    weights = []
+    for axis, cells in enumerate(grid):
+        size = maps.shape[axis + 1]
+        steps = (torch.arange(cells, device=maps.device) + 0.5) / cells
+        centres = ((boxes[:, axis, None] + boxes[:, axis + 2, None] * steps) * size - 0.5).clamp(0, size - 1)
+        weights.append((1 - (centres[..., None] - torch.arange(size, device=maps.device)).abs()).relu())
+    return weights[0] @ maps @ weights[1].transpose(1, 2)
+
+
+class LinearHead(nn.Module):
+    """Each level through a convolution to one channel, enlarged to the input, and joined by a convolution."""
+
+    def __init__(self, spec: NetworkSpec, channels: Sequence[int]) -> None:
+        super().__init__()
+        self.frame, self.grid = spec.frame, spec.grid
+        # Without the normalisation, SGD at the published rate of 0.1 diverges on 2,048 channels.
+        self.levels = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(count, 1, 1, bias=False), nn.BatchNorm2d(1, affine=False)) for count in channels
+        )
+        self.join = nn.Conv2d(len(channels), 1, 1)
+        nn.init.constant_(self.join.weight, 0.01)
+        nn.init.zeros_(self.join.bias)  # type: ignore[arg-type]
+
+    def forward(self, features: Sequence[Tensor], boxes: Tensor) -> Tensor:
+        maps = [_enlarge(layer(level.float()), self.frame) for layer, level in zip(self.levels, features, strict=True)]
+        joined = self.join(torch.cat(maps, dim=1))[:, 0]
+        with torch.autocast(joined.device.type, enabled=False):
+            return crop(joined.float(), boxes, self.grid)
+
+
+class ReadoutHead(nn.Module):
+    """The levels summed at one stride, a few convolutions, a centre bias, a softmax and a blur: a density."""
+
+    def __init__(self, spec: NetworkSpec, channels: Sequence[int]) -> None:
+        super().__init__()
+        width = spec.width
+        self.grid = spec.grid
+        self.aspect = spec.frame[1] / spec.frame[0]
+        self.levels = nn.ModuleList(
+            nn.Sequential(nn.Dropout2d(spec.dropout), nn.Conv2d(count, width, 1, bias=False), nn.BatchNorm2d(width))
+            for count in channels
+        )
+        self.decode = nn.Sequential(
+            nn.GELU(),
+            nn.Conv2d(width, width, 3, padding=1, bias=False),
+            nn.BatchNorm2d(width),
+            nn.GELU(),
+            nn.Conv2d(width, 4, 3, padding=1),
+            nn.PixelShuffle(2),
+        )
+        self.center_bias = nn.Parameter(torch.zeros(1, 1, *CENTER_BIAS_SIZE))
+        self.log_blur = nn.Parameter(torch.tensor(0.03).log())  # as a fraction of the frame's height
+
+    def forward(self, features: Sequence[Tensor], boxes: Tensor) -> Tensor:
+        size = max(level.shape[2:] for level in features)
+        joined = sum(_enlarge(layer(level.float()), size) for layer, level in zip(self.levels, features, strict=True))
+        logits = self.decode(joined)[:, 0]
+        with torch.autocast(logits.device.type, enabled=False):
+            logits = crop(logits.float(), boxes, self.grid) + _enlarge(self.center_bias, self.grid)[0]
+            points = logits.flatten(1).softmax(dim=1).view_as(logits)
+            blurred = (
+                self._blur(self.grid[0], boxes[:, 2]) @ points @ self._blur(self.grid[1], boxes[:, 3] * self.aspect)
+            )
+            return blurred / blurred.sum(dim=(1, 2), keepdim=True)
+
+    def _blur(self, cells: int, length: Tensor) -> Tensor:
+        """A Gaussian matrix for each image, round in its pixels whatever its shape."""
+        position = torch.arange(cells, device=length.device) / cells
+        distance = (position[:, None] - position) * (length / self.log_blur.exp())[:, None, None]
+        # The limit keeps the far tail out of the denormal range, where a CPU is a hundred times slower.
+        return (-0.5 * distance.square()).clamp(min=-20).exp()
+
+
+HEADS: dict[str, type[LinearHead | ReadoutHead]] = {"readout": ReadoutHead, "linear": LinearHead}

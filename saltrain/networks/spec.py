@@ -1,0 +1,56 @@
+"""The description of a network, from which it is built again when its weights are loaded."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from saltrain.metrics.conventions import require_choice
+from saltrain.support.errors import InputError
+
+HeadName: TypeAlias = Literal["readout", "linear"]
+MOST_INPUT_SIDE = 4096
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkSpec:
+    """A backbone and the head that joins its levels.
+
+    Args:
+        backbone: A timm model with its tag, such as resnet50.a1_in1k.
+        levels: The backbone outputs to read. For a ResNet, 0 is the stem and 1 to 4 are the stages.
+        input_size: Height and width. An image is resized to fit, and padded.
+        frozen: Train the head alone, on features that are computed once and cached.
+        head: readout gives a density; linear is one convolution a level and one that joins them.
+        width: The readout's channels.
+        dropout: The share of the backbone's channels that the readout drops in training.
+        output_size: Height and width of the map. By default the coarsest whose cells are no larger than sigma.
+    """
+
+    backbone: str
+    levels: list[int]
+    input_size: list[int]
+    frozen: bool
+    head: HeadName
+    width: int
+    dropout: float
+    output_size: list[int] | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("head", self.head, HeadName)
+        for name, size in (("input_size", self.input_size), ("output_size", self.output_size or self.input_size)):
+            if len(size) != 2 or not all(8 <= side <= MOST_INPUT_SIDE for side in size):
+                raise InputError(
+                    f"--model.{name} must be a height and a width from 8 to {MOST_INPUT_SIDE}, got {size}."
+                )
+        if not self.levels or sorted(set(self.levels)) != list(self.levels):
+            raise InputError(f"--model.levels must be distinct and ascending, got {self.levels}.")
+        if self.width < 1 or not 0 <= self.dropout < 1:
+            raise InputError("--model.width must be 1 or more, and --model.dropout from 0 to below 1.")
+
+    @property
+    def frame(self) -> tuple[int, int]:
+        return self.input_size[0], self.input_size[1]
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        height, width = self.output_size or self.input_size
+        return height, width

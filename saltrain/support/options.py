@@ -1,0 +1,71 @@
+"""Settings from the command line or from dicts, checked against a dataclass's types."""
+
+import argparse
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+from jsonargparse import ArgumentParser, Namespace
+
+from saltrain.support.errors import InputError
+
+T = TypeVar("T")
+
+
+def new_parser(prog: str = "saltrain", description: str = "") -> ArgumentParser:
+    return ArgumentParser(prog=prog, description=description, exit_on_error=False, allow_abbrev=False)
+
+
+@contextmanager
+def explained(parser: ArgumentParser) -> Iterator[None]:
+    """Turn the parser's errors into one line, with the nearest option for a mistyped one."""
+    try:
+        yield
+    except argparse.ArgumentError as error:
+        lines = [line.strip() for line in str(error).splitlines() if not line.strip().startswith("Source:")]
+        message = re.sub(r'Parser key "(.+?)":', r"--\1:", " ".join(lines)).rstrip(".")
+        if typed := re.match(r"unrecognized arguments: (--[\w.-]+)", message):
+            options = [option for action in parser._actions for option in action.option_strings]
+            message += "".join(f". Did you mean {option}?" for option in get_close_matches(typed[1], options, n=1))
+        raise InputError(f"{message}{'' if message.endswith('?') else '.'} See `{parser.prog} --help`.") from None
+
+
+def parse_arguments(parser: ArgumentParser, argv: Sequence[str], start: Namespace | None = None) -> Namespace:
+    """Parse a command line, on which a list may be written `--metrics cc nss` as well as `--metrics [cc,nss]`."""
+    lists = {
+        option
+        for action in parser._actions
+        if any(option.endswith("+") for option in action.option_strings)  # how jsonargparse marks a list
+        for option in action.option_strings
+    }
+    joined: list[str] = []
+    pending = [part for word in argv for part in (word.split("=", 1) if word.split("=")[0] in lists else [word])]
+    while pending:
+        joined.append(word := pending.pop(0))
+        if word in lists and pending and not pending[0].startswith(("[", "--")) and pending[0] != "null":
+            items = []
+            while pending and not pending[0].startswith("--"):
+                item = pending.pop(0)
+                items.append(item if re.fullmatch(r"-?[\d.]+|\{.*\}", item) else json.dumps(item))
+            joined.append(f"[{', '.join(items)}]")
+    with explained(parser):
+        return parser.parse_args(joined, namespace=start)
+
+
+def instantiate(parser: ArgumentParser, values: Namespace) -> dict[str, Any]:
+    """The parsed values, with each group of options made into its dataclass."""
+    try:
+        return dict(vars(parser.instantiate(values)))
+    except ValueError as error:
+        raise error.__cause__ if isinstance(error.__cause__, InputError) else error from None
+
+
+def from_settings(kind: type[T], settings: Mapping[str, Any], prog: str) -> T:
+    parser = new_parser(prog)
+    parser.add_class_arguments(kind)
+    with explained(parser):
+        values = parser.parse_object(json.loads(json.dumps(settings, default=str)))
+    return kind(**instantiate(parser, values))

@@ -1,0 +1,155 @@
+"""An `--out` folder: resumed when the settings are the same, and never overwritten unasked."""
+
+import json
+import platform
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from saltrain.support.errors import InputError, listing
+from saltrain.support.files import PARTIAL, reading, write_text
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
+RECORDED_PACKAGES = ("saltrain", "numpy", "numba", "pillow", "torch", "timm", "pytorch-lightning")
+
+
+def check_format(version: object, path: Path) -> None:
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this saltrain reads version {FORMAT_VERSION}. Upgrade saltrain."
+        )
+
+
+def read_record(folder: Path) -> dict[str, Any] | None:
+    path = folder / RECORD
+    if not path.is_file():
+        return None
+    with reading(path, "a saltrain run record"):
+        record: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+        check_format(record["format_version"], path)
+    return record
+
+
+def _flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in settings.items():
+        flat |= _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+def _differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    old, new = _flattened(before), _flattened(now)
+    changed = [key for key in new | old if old.get(key) != new.get(key)]
+    # Other settings change the content too, and say more.
+    named = [f"{key} was {old.get(key)}, now {new.get(key)}" for key in changed if not key.startswith("content.")]
+    return named or [f"the content of {key.removeprefix('content.')} has changed" for key in changed]
+
+
+class Output:
+    """A claimed folder and its `run.json`."""
+
+    def __init__(self, folder: Path, record: dict[str, Any]) -> None:
+        self.folder = folder
+        self.record = record
+
+    def update(self, **facts: Any) -> None:
+        self.record |= facts
+        write_text(self.folder / RECORD, json.dumps(self.record, indent=2) + "\n")
+
+
+@contextmanager
+def claim(
+    folder: Path,
+    command: str,
+    settings: Mapping[str, Any],
+    products: Sequence[str],
+    overwrite: bool,
+    headline: Mapping[str, Any],
+    by_products: Sequence[str] = (),
+) -> Iterator[Output]:
+    """Hold `folder` for one command, which writes the files `products` there.
+
+    `settings` decide whether earlier work is resumed; under "content" they hold digests of the inputs.
+    `headline` goes at the top of `run.json`. `by_products` are written too, but are no work to resume.
+    """
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another command is writing to {folder}. Wait for it, or choose another --out.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to the folder {folder} ({error.strerror}). Choose another --out.") from None
+    with lock:
+        settings = json.loads(json.dumps(settings))
+        existing = [name for name in products if (folder / name).exists()]
+        beside = [name for name in by_products if (folder / name).exists()]
+        record = None if overwrite else _resumable(folder, command, settings, existing, beside)
+        if record is None:
+            for name in (RECORD, *existing, *beside):
+                _remove(folder / name)
+            versions = {"python": platform.python_version()} | dict(_versions())
+            record = {"format_version": FORMAT_VERSION, "command": command, "versions": versions, **headline}
+            record |= {"settings": settings, "finished": False}
+        for scratch in folder.glob(f".*{PARTIAL}"):
+            scratch.unlink()
+        output = Output(folder, record)
+        output.update()
+        yield output
+
+
+def _resumable(
+    folder: Path, command: str, settings: dict[str, Any], existing: list[str], beside: list[str]
+) -> dict[str, Any] | None:
+    fix = "Choose another --out, or pass --overwrite true to replace them."
+    record = read_record(folder)
+    if record is None:
+        if existing or beside:
+            raise InputError(f"{folder} already holds the files {listing(existing + beside)}. {fix}")
+        return None
+    if record["command"] != command:
+        raise InputError(f"{folder} holds the results of `saltrain {record['command']}`. {fix}")
+    if not existing:  # an attempt that failed before it had anything to keep
+        return None
+    if differences := _differences(record["settings"], settings):
+        raise InputError(f"{folder} holds results from other settings: {'; '.join(differences)}. {fix}")
+    return record
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _versions() -> Iterable[tuple[str, str]]:
+    for package in RECORDED_PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            yield package, metadata.version(package)
+
+
+class Journal:
+    """Finished pieces of work, one JSON line each, so that a killed command loses only the piece in hand."""
+
+    NAME = ".progress.jsonl"
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / self.NAME
+
+    def read(self) -> list[Any]:
+        if not self.path.exists():
+            return []
+        with reading(self.path, "a record of progress"), self.path.open("rb+") as file:
+            whole = file.read().rpartition(b"\n")[0]
+            file.truncate(len(whole) + bool(whole))  # a line cut short by a kill
+            return [json.loads(line) for line in whole.splitlines()]
+
+    def append(self, entry: Any) -> None:
+        with self.path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(entry) + "\n")

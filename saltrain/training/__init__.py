@@ -1,0 +1,1 @@
+"""The LightningModule and DataModule, losses, logging, and `fit`."""

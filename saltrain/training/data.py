@@ -1,0 +1,120 @@
+"""The DataModule: images or their cached features, with the targets of every head."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningDataModule
+from torch.utils.data import DataLoader, DistributedSampler, default_collate
+
+from saltrain.datasets.records import Stimulus
+from saltrain.networks.features import FeatureCache
+from saltrain.networks.multilevel import box, framed
+from saltrain.support.progress import log, track
+from saltrain.support.threads import default_workers, map_in_threads
+from saltrain.training.plan import Head, Plan
+from saltrain.training.targets import Target
+
+
+class Samples(torch.utils.data.Dataset[dict[str, Any]]):
+    """Position `len + i` is image i mirrored. With `heads`, each sample carries a target for each."""
+
+    def __init__(
+        self,
+        stimuli: Sequence[Stimulus],
+        frame: tuple[int, int],
+        features: FeatureCache | None,
+        heads: Sequence[Head] = (),
+    ) -> None:
+        self.stimuli, self.frame, self.features = stimuli, frame, features
+        self.truths = [([data for data in head.train for _ in data], head.config.model.grid) for head in heads]
+
+    def __len__(self) -> int:
+        return len(self.stimuli)
+
+    def __getitem__(self, position: int) -> dict[str, Any]:
+        flipped, position = position >= len(self), position % len(self)
+        stimulus = self.stimuli[position]
+        if self.features:
+            inputs = self.features.packed(stimulus, flipped)
+        else:
+            inputs = framed(stimulus.image()[:, :: -1 if flipped else 1], self.frame)
+        targets = [Target(owners[position], stimulus, grid, flipped) for owners, grid in self.truths]
+        return {"id": stimulus.id, "input": inputs, "box": box(stimulus.shape, self.frame), "targets": targets}
+
+
+def collate(samples: list[dict[str, Any]]) -> dict[str, Any]:
+    batch = {key: default_collate([sample[key] for sample in samples]) for key in ("id", "input", "box")}
+    return batch | {"targets": list(zip(*(sample["targets"] for sample in samples), strict=True))}
+
+
+class EpochSampler(DistributedSampler[int]):
+    """An order and flips that depend on the seed and the epoch alone, so that a resumed run repeats them."""
+
+    flip = False
+
+    def __iter__(self) -> Iterator[int]:
+        size = len(self.dataset)  # type: ignore[arg-type]
+        # Each image alternates between its two sides, which covers both sooner than chance would.
+        phases = np.random.default_rng(self.seed).integers(2, size=size) + self.epoch
+        return (i + size * int(self.flip and phases[i] % 2) for i in super().__iter__())
+
+
+class SaliencyData(LightningDataModule):
+    def __init__(self, plan: Plan, features: FeatureCache | None) -> None:
+        super().__init__()
+        self.plan = plan
+        self.config = plan.config
+        self.train_stimuli = [stimulus for data in plan.heads[0].train for stimulus in data]
+        self.inputs = [(stimulus, False) for data in plan.validation.values() for stimulus in data]
+        self.inputs += [(s, flipped) for s in self.train_stimuli for flipped in {False, self.config.model.flip}]
+        self.features = features if features and features.fits(len(set(self.inputs))) else None
+        if features and not self.features:
+            log.warning("The features exceed the cache's budget ($SALTRAIN_CACHE_GB), so each epoch computes them.")
+
+    def fill_cache(self) -> None:
+        """Compute this process's share of the missing features."""
+        if not (features := self.features):
+            return
+        assert self.trainer
+        share = list(dict.fromkeys(self.inputs))[self.trainer.global_rank :: self.trainer.world_size]
+        held = map_in_threads(lambda pair: features.holds(*pair), share)
+        missing = [pair for pair, is_held in zip(share, held, strict=True) if not is_held]
+        if missing and self.trainer.is_global_zero:
+            log.info("Computing the backbone's features of %d images, once", len(missing))
+        for stimulus, flipped in track(missing, "Features", len(missing), self.trainer.is_global_zero):
+            features.packed(stimulus, flipped)
+        self.trainer.strategy.barrier()
+
+    def _loader(self, samples: Samples, sampler: DistributedSampler[int]) -> DataLoader[dict[str, Any]]:
+        assert self.trainer
+        on_gpu = self.trainer.strategy.root_device.type == "cuda"
+        workers = self.config.workers
+        if workers is None:
+            workers = default_workers() if on_gpu else 0
+        if self.features:  # a missing entry is computed again, by a backbone that lives in this process
+            workers = 0
+        return DataLoader(
+            samples,
+            self.config.model.batch_size,
+            sampler=sampler,
+            collate_fn=collate,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            pin_memory=on_gpu,
+        )
+
+    def train_dataloader(self) -> DataLoader[dict[str, Any]]:
+        assert self.trainer
+        samples = Samples(self.train_stimuli, self.config.model.frame, self.features, self.plan.heads)
+        # The sampler adds the epoch to its seed, so neighbouring seeds must not be neighbouring numbers.
+        sampler = EpochSampler(samples, self.trainer.world_size, self.trainer.global_rank, seed=self.config.seed << 16)
+        sampler.flip = self.config.model.flip
+        return self._loader(samples, sampler)
+
+    def val_dataloader(self) -> list[DataLoader[dict[str, Any]]]:
+        assert self.trainer
+        sets = [Samples(data.stimuli, self.config.model.frame, self.features) for data in self.plan.validation.values()]
+        place = self.trainer.world_size, self.trainer.global_rank
+        return [self._loader(samples, DistributedSampler(samples, *place, shuffle=False)) for samples in sets]

@@ -1,0 +1,55 @@
+"""`metrics.csv`: one row an epoch, kept whole across kills and resumes."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pytorch_lightning import Callback, LightningModule, Trainer
+
+from saltrain.support.progress import log
+from saltrain.support.tables import write_csv
+from saltrain.training.plan import Head
+
+HISTORY = "metrics.csv"
+ANNOUNCED = ("train/loss", "val/cc", "val/nss", "val/kl", "val/sauc")
+
+
+class History(Callback):
+    """The rows live in the checkpoint, so the file always agrees with the weights that a run resumes from."""
+
+    def __init__(self, folder: Path, heads: list[Head]) -> None:
+        self.folder, self.heads = folder, heads
+        self.rows: list[dict[str, float]] = []
+        self._validated = False
+        self._started = 0.0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rows": self.rows}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.rows = state_dict["rows"]
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._validated, self._started = False, time.perf_counter()
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._validated = not trainer.sanity_checking
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        losses = {head.key("train/loss") for head in self.heads}
+        # Lightning keeps the scores of an earlier epoch where this one had no validation.
+        logged = {k: float(v) for k, v in trainer.callback_metrics.items() if self._validated or k in losses}
+        seconds = round(time.perf_counter() - self._started, 2)
+        row = {"epoch": trainer.current_epoch, "step": trainer.global_step, "seconds": seconds}
+        self.rows.append(row | {key: logged[key] for key in sorted(logged, key=lambda key: key not in losses)})
+        if not trainer.is_global_zero:
+            return
+        table = pd.DataFrame(self.rows)
+        write_csv(self.folder / HISTORY, table)
+        for head in self.heads:
+            scores = [f"{key} {logged[head.key(key)]:.4f}" for key in ANNOUNCED if head.key(key) in logged]
+            log.info("Epoch %d %s %s  (%.0f s)", trainer.current_epoch, head.name, "  ".join(scores), seconds)
+            if head.name:
+                own = {key: key.removeprefix(head.key("")) for key in table.columns if key.startswith(head.key(""))}
+                write_csv(self.folder / head.name / HISTORY, table[[*row, *own]].rename(columns=own))

@@ -1,0 +1,109 @@
+"""The LightningModule: one backbone, and one head or many."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningModule
+from torch import Tensor, nn
+from torch.optim import lr_scheduler
+
+from saltrain.networks.multilevel import MultiLevelNetwork
+from saltrain.support.errors import InputError
+from saltrain.training.data import SaliencyData
+from saltrain.training.losses import weighted_loss
+from saltrain.training.plan import Plan
+from saltrain.training.targets import Targets
+
+MOMENTUM = 0.9
+STEP_EPOCHS = 3
+# Reading a loss makes the host wait for a GPU, so it is not done at every step.
+CHECK_EVERY = 20
+
+
+class SaliencyModule(LightningModule):
+    def __init__(self, plan: Plan, networks: Sequence[MultiLevelNetwork], data: SaliencyData) -> None:
+        super().__init__()
+        self.plan, self.data = plan, data
+        self.settings = plan.config.model
+        self.backbone = networks[0].backbone
+        self.heads = nn.ModuleList(network.head for network in networks)
+        self.strict_loading = not self.settings.frozen
+        self._unchecked: list[Tensor] = []
+
+    def _levels(self, inputs: Tensor) -> list[Tensor]:
+        levels = self.data.features.unpack(inputs) if self.data.features else self.backbone(inputs)
+        return [level.float() for level in levels] if self.settings.frozen else levels
+
+    def on_fit_start(self) -> None:
+        self.data.fill_cache()
+
+    def training_step(self, batch: dict[str, Any], batch_idx: int) -> Tensor:
+        levels = self._levels(batch["input"])
+        # Dropout depends on the step alone: not on a resume, nor on which other heads are trained.
+        step = [self.plan.config.seed, self.current_epoch, batch_idx, self.global_rank]
+        seed = int(np.random.SeedSequence(step).generate_state(1)[0])
+        losses = []
+        for head, layers, targets in zip(self.plan.heads, self.heads, batch["targets"], strict=True):
+            torch.manual_seed(seed)
+            prediction = layers(levels, batch["box"])
+            is_density = self.settings.head == "readout"
+            losses.append(weighted_loss(prediction, Targets(targets, prediction), self.settings.loss, is_density))
+            self.log(
+                head.key("train/loss"),
+                losses[-1],
+                on_step=False,
+                on_epoch=True,
+                batch_size=len(prediction),
+                sync_dist=True,
+            )
+        loss = torch.stack(losses).sum()
+        self._unchecked.append(loss.detach())
+        if len(self._unchecked) >= CHECK_EVERY:
+            self._check_losses()
+        return loss
+
+    def _check_losses(self) -> None:
+        losses, self._unchecked = self._unchecked, []
+        if losses and not torch.stack(losses).isfinite().all():
+            raise InputError(
+                f"Training diverged: the loss became NaN or infinite in epoch {self.current_epoch}, by step "
+                f"{self.global_step}. Lower --model.lr (now {self.settings.lr:g}), or set "
+                "--trainer.gradient_clip_val 1. Any checkpoint of an earlier epoch is intact."
+            )
+
+    def on_validation_start(self) -> None:
+        self._check_losses()
+
+    def validation_step(self, batch: dict[str, Any], batch_idx: int, dataloader_idx: int = 0) -> dict[str, Any]:
+        # Full precision, as in `saltrain evaluate`: the score on the dashboard is the score of the saved model.
+        with torch.autocast(self.device.type, enabled=False):
+            levels = self._levels(batch["input"])
+            maps = [layers(levels, batch["box"]) for layers in self.heads]
+        self._unchecked += [values.sum() for values in maps]
+        self._check_losses()
+        return {"id": batch["id"]} | {head.key("prediction"): m for head, m in zip(self.plan.heads, maps, strict=True)}
+
+    def configure_optimizers(self) -> Any:
+        settings = self.settings
+        groups: list[dict[str, Any]] = [{"params": list(self.heads.parameters()), "lr": settings.lr}]
+        if not settings.frozen:
+            groups.append({"params": list(self.backbone.parameters()), "lr": settings.backbone_lr or settings.lr})
+        optimizer: torch.optim.Optimizer
+        if settings.optimizer == "sgd":
+            optimizer = torch.optim.SGD(groups, settings.lr, MOMENTUM, weight_decay=settings.weight_decay)
+        else:
+            optimizer = torch.optim.AdamW(groups, weight_decay=settings.weight_decay)
+        if settings.schedule == "step":
+            return [optimizer], [lr_scheduler.StepLR(optimizer, STEP_EPOCHS, 0.1)]
+        if settings.schedule == "one_cycle":
+            steps = max(int(self.trainer.estimated_stepping_batches), 4)
+            cycle = lr_scheduler.OneCycleLR(optimizer, [group["lr"] for group in groups], steps)
+            return [optimizer], [{"scheduler": cycle, "interval": "step"}]
+        return optimizer
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self.settings.frozen:  # it is built again just as it was, and would be nearly all of the file
+            weights = checkpoint["state_dict"]
+            checkpoint["state_dict"] = {name: value for name, value in weights.items() if name.startswith("heads.")}

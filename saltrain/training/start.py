@@ -1,0 +1,71 @@
+"""The networks that a run starts from, and the images that they will have seen."""
+
+from dataclasses import dataclass
+
+import torch
+
+from saltrain.datasets.records import Dataset
+from saltrain.models.base import Seen
+from saltrain.models.loading import load_model
+from saltrain.models.trained import TrainedModel
+from saltrain.networks.backbone import Backbone
+from saltrain.networks.features import FeatureCache, weights_digest
+from saltrain.networks.multilevel import MultiLevelNetwork
+from saltrain.support.errors import InputError
+from saltrain.support.progress import log
+from saltrain.support.threads import map_in_threads
+from saltrain.training.plan import Plan
+
+
+@dataclass(frozen=True)
+class Start:
+    """One network for each head, on one backbone. `seen` includes what the run that it starts from had seen."""
+
+    networks: list[MultiLevelNetwork]
+    features: FeatureCache | None
+    seen: Seen
+    digest: str
+
+
+def _fingerprints(sets: list[Dataset]) -> frozenset[str]:
+    stimuli = [stimulus for data in sets for stimulus in data]
+    return frozenset().union(*map_in_threads(lambda stimulus: stimulus.fingerprints, stimuli))
+
+
+def _earlier_run(name: str | None) -> TrainedModel | None:
+    if name is None:
+        return None
+    model = load_model(name, device="cpu")
+    if not isinstance(model, TrainedModel):
+        raise InputError(f"--init needs a run folder or pretrained, and {name} has no weights to start from.")
+    return model
+
+
+def starting_point(plan: Plan) -> Start:
+    config = plan.config
+    earlier = _earlier_run(config.init)
+    torch.manual_seed(config.seed)
+    backbone = Backbone(config.model, config.model.pretrained and not earlier)
+    networks = []
+    for head in plan.heads:
+        torch.manual_seed(config.seed)
+        networks.append(MultiLevelNetwork(head.config.model, backbone=backbone))
+        if earlier:
+            try:
+                networks[-1].load_state_dict(earlier.network.state_dict())
+            except RuntimeError:
+                raise InputError(
+                    f"--init {config.init} is another network: {earlier.network.spec}. Give the same --model options, "
+                    "for instance with --config and that run's config.yaml."
+                ) from None
+
+    before = earlier.seen if earlier else Seen()
+    fitted = before.fitted | _fingerprints(plan.heads[0].train)
+    selecting = [data for name, data in plan.validation.items() if name in ("val", config.monitor.partition("/")[0])]
+    selected = _fingerprints(selecting)
+    for name, data in plan.validation.items():
+        if data in selecting and (count := sum(bool(stimulus.fingerprints & fitted) for stimulus in data)):
+            log.warning("%d of the images of %s/ are among those fitted, so its scores are optimistic.", count, name)
+    features = FeatureCache(networks[0]) if config.model.frozen else None
+    digest = earlier.digest if earlier else weights_digest(backbone) if config.model.frozen else ""
+    return Start(networks, features, Seen(fitted, (before.selected | selected) - fitted), digest)

@@ -1,0 +1,105 @@
+"""The Lightning Trainer of a run, with its callbacks."""
+
+import inspect
+import sys
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import RichProgressBar
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+
+from saltrain.callbacks import ContextualMetrics, Overlays, SaliencyMetrics
+from saltrain.evaluation.contextual import BACKGROUND, CSCORE, FOREGROUND
+from saltrain.models import MapKind
+from saltrain.models.trained import find_device
+from saltrain.networks import WEIGHTS
+from saltrain.support.errors import InputError, unknown
+from saltrain.training.checkpoints import BestWeights, StopWhenExhausted, WholeCheckpoints, last_checkpoint
+from saltrain.training.config import FitConfig
+from saltrain.training.history import History
+from saltrain.training.plan import Head, Plan
+from saltrain.training.start import Start
+
+LAST_EPOCH = "last"
+OWN_ARGUMENTS = (
+    "self",
+    "logger",
+    "callbacks",
+    "plugins",
+    "enable_checkpointing",
+    "use_distributed_sampler",
+    "barebones",
+)
+
+
+def make_trainer(plan: Plan, start: Start, folder: Path) -> tuple[Trainer, list[BestWeights]]:
+    config = plan.config
+    callbacks: list[Callback] = []
+    best = []
+    for head, network in zip(plan.heads, start.networks, strict=True):
+        callbacks += _scoring_callbacks(plan, head, folder)
+        facts = {"head": head.name, "fitted": sorted(start.seen.fitted), "selected": sorted(start.seen.selected)}
+        monitor = None if config.monitor == LAST_EPOCH else head.key(config.monitor)
+        best.append(BestWeights(folder / head.name / WEIGHTS, network, facts, monitor, config.patience))
+    callbacks += [*best, StopWhenExhausted(best), History(folder, plan.heads), last_checkpoint(folder)]
+
+    arguments = _arguments(config, folder)
+    if arguments["enable_progress_bar"]:
+        callbacks.append(RichProgressBar(console_kwargs={"stderr": True}))
+    try:
+        trainer = Trainer(
+            callbacks=callbacks, logger=False, plugins=[WholeCheckpoints()], use_distributed_sampler=False, **arguments
+        )
+    except (MisconfigurationException, ValueError, TypeError) as error:
+        raise InputError(f"Lightning refuses the --trainer options {config.trainer}: {error}") from None
+    return trainer, best
+
+
+def _arguments(config: FitConfig, folder: Path) -> dict[str, Any]:
+    accepted = [name for name in inspect.signature(Trainer.__init__).parameters if name not in OWN_ARGUMENTS]
+    for name in config.trainer:
+        if name not in accepted:
+            raise unknown("--trainer option", name, accepted)
+    device = find_device(config.device)
+    defaults = {
+        "accelerator": device.type,
+        "devices": 1 if device.index is None else [device.index],
+        "default_root_dir": folder,
+        "num_sanity_val_steps": 0,
+        "enable_model_summary": False,
+        "enable_progress_bar": sys.stderr.isatty(),
+    }
+    arguments = defaults | config.trainer
+    if arguments.get("max_epochs") == 0 or arguments.get("max_steps") == 0:
+        raise InputError("A run needs at least one step. Raise --trainer.max_epochs or --trainer.max_steps.")
+    return arguments
+
+
+def _scoring_callbacks(plan: Plan, head: Head, folder: Path) -> list[Callback]:
+    config, val = plan.config, plan.config.val
+    sets = {head.key(name): data for name, data in plan.validation.items()}
+    kind: MapKind = "density" if config.model.head == "readout" else "map"
+    shared: dict[str, Any] = {"map_kind": kind, "key": head.key("prediction")}
+    scoring = shared | {"stretch": True, "seed": config.seed}
+    overall = SaliencyMetrics(sets, val.metrics, val.protocol, **scoring)
+    callbacks: list[Callback] = [overall]
+    if val.contextual and any(data.catalog.attributes is not None for data in sets.values()):
+        callbacks.append(ContextualMetrics(sets, val.metrics, val.protocol, **scoring))
+    if val.overlays > 0:
+        callbacks.append(Overlays(sets, val.overlays, folder / "overlays", **shared))
+
+    if config.monitor != LAST_EPOCH:
+        # The metric, the set and the attribute are each checked apart, so that the error lists few choices.
+        name, _, rest = config.monitor.partition("/")
+        attribute, _, metric = rest.rpartition("/")
+        if name not in plan.validation:
+            raise unknown("set in --monitor SET/METRIC", name, plan.validation)
+        if metric not in (metrics := overall.evaluators[head.key(name)].metrics):
+            raise unknown("metric in --monitor, of those logged (--val.metrics)", metric, metrics)
+        attributes = plan.validation[name].catalog.attributes
+        if attribute and (attributes is None or not val.contextual):
+            raise InputError(f"--monitor {config.monitor} needs regions in {name}, and --val.contextual true.")
+        if attribute and attribute not in (known := (*(attributes or ()), FOREGROUND, BACKGROUND, CSCORE)):
+            raise unknown("attribute in --monitor", attribute, known)
+    return callbacks
