@@ -98,7 +98,7 @@ class ContextualMetrics(_Scores):
 
         means, metrics = self.results[name].means(), list(self.evaluators[name].metrics)
         attributes = dict.fromkeys(attribute for attribute, _ in means)
-        rows = [[attribute, *(means.get((attribute, metric)) for metric in metrics)] for attribute in attributes]
+        rows: Any = [[attribute, *(means.get((attribute, metric)) for metric in metrics)] for attribute in attributes]
         table = wandb.Table(columns=["attribute", *metrics], data=rows)
         charted = "sauc" if "sauc" in metrics else metrics[0]
         chart = wandb.plot.bar(table, "attribute", charted, title=f"{charted} by attribute ({name})")

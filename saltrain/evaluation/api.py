@@ -47,6 +47,8 @@ def evaluate(
     for option in options:
         if option not in (known := [field.name for field in fields(Scoring)]):
             raise unknown("option", option, known)
+    if workers is not None and workers < 0:
+        raise InputError(f"--workers must be 0 or more, got {workers}.")
     if not isinstance(data, Dataset):
         raise InputError(f"Expected the data as saltrain.load_dataset gives it, got {type(data).__name__}.")
     scoring = Scoring(metrics, protocol, **options)  # type: ignore[arg-type]

@@ -64,5 +64,5 @@ def resize_and_pad(image: np.ndarray, frame: Shape) -> np.ndarray:
     top, left, height, width = placement((image.shape[0], image.shape[1]), frame)
     framed = np.full((*frame, 3), 128, np.uint8)
     resized = Image.fromarray(image).resize((width, height), Image.Resampling.BICUBIC)
-    framed[top : top + height, left : left + width] = resized
+    framed[top : top + height, left : left + width] = np.asarray(resized)
     return framed

@@ -50,10 +50,9 @@ def emd(pair: Comparison) -> float:
     predicted, true = (
         to_host(shrink_by_area(field.distribution_grid(), (height, width))) for field in (pair.saliency, pair.density)
     )
-    if pair.area is None:
-        cells = height * width
-    else:
-        cells = np.count_nonzero(shrink_by_area(pair.area.full_mask(pair.saliency.shape), (height, width)))
+    cells = height * width
+    if pair.area is not None:
+        cells = int(np.count_nonzero(shrink_by_area(pair.area.full_mask(pair.saliency.shape), (height, width))))
     if cells < 2:
         raise Undefined("it lies within one 32-pixel cell")
     # With a metric ground distance, the mass that both have in a cell never moves.

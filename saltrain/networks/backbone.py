@@ -5,6 +5,7 @@ from typing import Any
 
 import timm
 import torch
+from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -15,6 +16,12 @@ from saltrain.support.errors import InputError
 READOUT_STRIDE = 16
 
 
+def _downloaded(repository: str) -> str | None:
+    """The weights' file if it is already here, so that a run asks the hub nothing."""
+    file = try_to_load_from_cache(repository, "model.safetensors")
+    return file if isinstance(file, str) else None
+
+
 def _create(spec: NetworkSpec, pretrained: bool) -> Any:
     # A name with a source, such as hf-hub:, would let a stranger's run choose what is downloaded.
     if ":" in spec.backbone or not timm.is_model(spec.backbone):
@@ -23,8 +30,10 @@ def _create(spec: NetworkSpec, pretrained: bool) -> Any:
         raise InputError(f"Unknown backbone '{spec.backbone}'. {hint}")
     try:
         config = timm.models.get_pretrained_cfg(spec.backbone)
-        sized = {"img_size": spec.frame} if config and config.fixed_input_size else {}
-        return timm.create_model(spec.backbone, pretrained, features_only=True, out_indices=spec.levels, **sized)
+        options: dict[str, Any] = {"img_size": spec.frame} if config and config.fixed_input_size else {}
+        if pretrained and config and config.hf_hub_id and (file := _downloaded(config.hf_hub_id)):
+            options["pretrained_cfg_overlay"] = {"file": file, "custom_load": False}
+        return timm.create_model(spec.backbone, pretrained, features_only=True, out_indices=spec.levels, **options)
     except (IndexError, AssertionError) as error:
         raise InputError(f"{spec.backbone} lacks the levels {spec.levels}. Set --model.levels.") from error
     except Exception as error:

@@ -15,7 +15,6 @@ from saltrain.gaze.arrays import to_host
 from saltrain.gaze.images import IMAGE_SUFFIXES
 from saltrain.gaze.map_files import write_npy, write_png
 from saltrain.metrics.conventions import require_choice
-from saltrain.metrics.distribution import EPS
 from saltrain.models.base import Model
 from saltrain.support.errors import InputError, listing
 from saltrain.support.files import find_files
@@ -116,7 +115,7 @@ def _write(model: Model, stimulus: Stimulus, values: Any, paths: list[Path], fil
     elif file_format == "npy":
         write_npy(paths[0], grid)
     else:
-        write_npy(paths[0], np.log(to_host(field.distribution_grid()) + np.float32(EPS)))
+        write_npy(paths[0], np.log(to_host(field.distribution_grid()).clip(min=np.finfo(np.float32).tiny)))
     if len(paths) > 1:
         from saltrain.report.overlays import overlay, shrunk, write_picture
 

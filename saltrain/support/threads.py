@@ -30,7 +30,7 @@ def map_in_threads(
     work: Callable[[Item], Output], items: Iterable[Item], workers: int | None = None
 ) -> Iterator[Output]:
     """`map` over threads, in order. `items` is drawn in the caller's thread, only a little ahead."""
-    workers = workers or default_workers()
+    workers = default_workers() if workers is None else max(workers, 1)
     with _blas().limit(limits=1):
         if workers == 1:
             yield from map(work, items)

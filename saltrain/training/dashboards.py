@@ -68,6 +68,8 @@ def _wandb_run(config: FitConfig, output: Output) -> Iterator[Any]:
                 run = wandb.init(resume="allow", **options)
         except wandb.Error as error:
             log.warning("wandb could not connect (%s).", error)
+            output.update(wandb_id=uuid.uuid4().hex[:12])  # the failed attempt holds on to its id
+            options["id"] = output.record["wandb_id"]
         if run is None:
             run = wandb.init(mode="disabled" if os.environ.get("WANDB_MODE") == "disabled" else "offline", **options)
         run.define_metric("*", step_metric="trainer/global_step", step_sync=True)

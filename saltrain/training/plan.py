@@ -87,7 +87,7 @@ def make_plan(config: FitConfig) -> Plan:
         raise InputError("--heads share one backbone, which must be frozen. Use --model.frozen true.")
     if config.trainer.get("gradient_clip_val"):
         raise InputError("--trainer.gradient_clip_val would couple the --heads. Leave one of them out.")
-    heads = []
+    heads: list[Head] = []
     for entry in config.heads:
         head_source, _, head_sigma = entry.partition(":")
         data = with_truth(train, head_source or train.source, head_sigma or train.sigma)

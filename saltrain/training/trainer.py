@@ -81,7 +81,7 @@ def _scoring_callbacks(plan: Plan, head: Head, folder: Path) -> list[Callback]:
     sets = {head.key(name): data for name, data in plan.validation.items()}
     kind: MapKind = "density" if config.model.head == "readout" else "map"
     shared: dict[str, Any] = {"map_kind": kind, "key": head.key("prediction")}
-    scoring = shared | {"stretch": True, "seed": config.seed}
+    scoring: dict[str, Any] = shared | {"stretch": True, "seed": config.seed}
     overall = SaliencyMetrics(sets, val.metrics, val.protocol, **scoring)
     callbacks: list[Callback] = [overall]
     if val.contextual and any(data.catalog.attributes is not None for data in sets.values()):

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Runs the tests and the static checks in an environment of its own. Arguments go to pytest.
+# With SALTRAIN_DATA set, the tests on real data run too.
+set -euo pipefail
+[ -z "${SALTRAIN_DATA:-}" ] || SALTRAIN_DATA=$(cd "$SALTRAIN_DATA" && pwd)
+source "$(dirname "$0")/environment.sh" dev
+
+pytest "$@"
+ruff check .
+ruff format --check .
+mypy
+lint-imports

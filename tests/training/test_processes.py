@@ -1,0 +1,46 @@
+"""Runs in processes of their own: killed, and distributed."""
+
+import shlex
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+
+import saltrain
+from tests.miniatures import TINY_OPTIONS
+from tests.training.test_fit import assert_same_weights
+
+
+def command(line):
+    return [sys.executable, "-m", "saltrain", *shlex.split(line)]
+
+
+def test_a_killed_run_resumes_to_the_same_weights_and_history(tmp_path, cli):
+    line = f"fit {TINY_OPTIONS} --model.frozen false --model.flip true --data.limit 40 --val.metrics cc --val.contextual false --trainer.max_epochs 5 --out "
+    cli(line + str(tmp_path / "whole"))
+    run = tmp_path / "killed"
+    with subprocess.Popen(command(line + str(run)), stderr=subprocess.DEVNULL) as process:
+        while not (run / "last.ckpt").exists() and process.poll() is None:
+            time.sleep(0.01)
+        time.sleep(0.1)
+        process.kill()
+    assert len(pd.read_csv(run / "metrics.csv")) < 5
+    assert "Resuming" in cli(line + str(run))
+    assert_same_weights(run, tmp_path / "whole")
+    pd.testing.assert_frame_equal(
+        *(pd.read_csv(f / "metrics.csv").drop(columns="seconds") for f in (run, tmp_path / "whole"))
+    )
+
+
+def test_two_processes_log_the_scores_of_one_on_an_odd_validation_set(tmp_path):
+    line = f"fit {TINY_OPTIONS} --data.limit 9 --trainer.max_epochs 1 --trainer.devices 2 --trainer.strategy ddp --device cpu --out {tmp_path}"
+    finished = subprocess.run(command(line), capture_output=True, text=True, timeout=240)
+    assert finished.returncode == 0, finished.stderr
+    assert finished.stdout.count("The model is") == 1
+    logged = pd.read_csv(tmp_path / "metrics.csv").iloc[0]
+    result = saltrain.evaluate(tmp_path, saltrain.load_dataset(split="val", limit=9))
+    assert [logged[f"val/{name}"] for name in result.summary["metric"]] == pytest.approx(
+        result.summary["mean"].tolist(), abs=1e-5
+    )
