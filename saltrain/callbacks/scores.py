@@ -13,10 +13,10 @@ from saltrain.evaluation.evaluator import Evaluator, Scored
 from saltrain.evaluation.results import Result
 from saltrain.evaluation.settings import Scoring
 from saltrain.metrics import DEFAULT_METRICS
-from saltrain.metrics.conventions import Protocol, require_choice
+from saltrain.metrics.conventions import Protocol
 from saltrain.models import MapKind
 from saltrain.models.base import Model
-from saltrain.support.errors import InputError
+from saltrain.support.errors import InputError, require_choice
 from saltrain.support.progress import log
 
 LOGGED_METRICS = (*DEFAULT_METRICS, "auc")

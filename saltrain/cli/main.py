@@ -13,6 +13,7 @@ COMMANDS: Registry[Callable[[list[str]], None]] = Registry(
         "fit": ("saltrain.cli.fit:run", "train a network"),
         "evaluate": ("saltrain.cli.evaluate:run", "score models on a dataset"),
         "predict": ("saltrain.cli.predict:run", "write a model's maps of some images"),
+        "data": ("saltrain.cli.data:run", "download a dataset, or inspect one"),
         "cache": ("saltrain.cli.cache:run", "show or clear the cache of features and maps"),
         "list": ("saltrain.cli.names:run", "list the datasets, models, metrics or recipes"),
     },

@@ -1,15 +1,20 @@
 """Finding a dataset's parts in folders as archives unpack them."""
 
+import glob
 import os
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from natsort import natsorted
 
 from saltrain.datasets.records import Missing
-from saltrain.support.files import reading
+from saltrain.gaze.images import IMAGE_SUFFIXES
+from saltrain.support.errors import InputError, listing
+from saltrain.support.files import find_files, reading
 
 SEARCH_DEPTH = 3
 
@@ -53,6 +58,92 @@ def image_ids(paths: Sequence[Path]) -> dict[str, Path]:
         repeats = Counter(ids)
         ids = [id_ + path.suffix if repeats[id_] > 1 else id_ for id_, path in zip(ids, paths, strict=True)]
     return dict(natsorted(zip(ids, paths, strict=True), key=lambda pair: pair[0]))
+
+
+def images_in(folder: Path, skipping: Sequence[Path] = ()) -> dict[str, Path]:
+    """The images below `folder` by id, less those in the subfolders `skipping`."""
+    skipped = [
+        folder / other.resolve().relative_to(folder.resolve())
+        for other in skipping
+        if folder.resolve() in other.resolve().parents
+    ]
+    paths = [path for path in find_files(folder, IMAGE_SUFFIXES) if not any(map(path.is_relative_to, skipped))]
+    if not paths:
+        raise Missing(f"there are no images in '{folder.name}'")
+    return image_ids(paths)
+
+
+class ImageNames:
+    """Finds the image that a table or an annotation file means, however it writes the name."""
+
+    def __init__(self, images: Mapping[str, Path]) -> None:
+        self.images = images
+        self._by_key: dict[str, list[str]] = {}
+        for id_, path in images.items():
+            for key in self._keys(path.name):
+                self._by_key.setdefault(key, []).append(id_)
+
+    @staticmethod
+    def _keys(name: str) -> list[str]:
+        """A file name's spellings, from the strictest to the loosest."""
+        name = unicodedata.normalize("NFC", name)
+        stem, dot, suffix = name.rpartition(".")
+        stem = stem if dot and f".{suffix.lower()}" in IMAGE_SUFFIXES else name
+        # Spreadsheets turn 007 into 7 or 7.0, and old encodings disagree on accented letters.
+        loose = re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", stem.casefold())
+        if sum(not letter.isascii() for letter in loose) <= len(loose) / 2:
+            loose = loose.encode("ascii", "replace").decode()
+        return [f"name {name}", f"stem {stem}", f"folded {stem.casefold()}", f"loose {loose}"]
+
+    def find(self, written: str) -> str | None:
+        *folders, name = re.split(r"[\\/]", written.strip())
+        found = next((self._by_key[key] for key in self._keys(name) if key in self._by_key), [])
+        for depth, folder in enumerate(reversed(folders), start=2):
+            if len(found) > 1:
+                found = [id_ for id_ in found if self.images[id_].parts[-depth:][0].casefold() == folder.casefold()]
+        if len(found) > 1:
+            raise InputError(f"'{written}' could be any of the images {listing(found)}. Write it with its folder.")
+        return found[0] if found else None
+
+
+def named_files(given: str, suffixes: frozenset[str], option: str) -> list[Path]:
+    """The file, the files in the folder, or the files that match the pattern."""
+    path = Path(given).expanduser()
+    if path.is_dir():
+        found = find_files(path, suffixes)
+    else:
+        found = [path] if path.exists() else [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+    if not found:
+        raise InputError(f"--data.{option}: there is no {'/'.join(sorted(suffixes))} file at {given}.")
+    return natsorted(found)
+
+
+def labels(id_: str, path: Path, root: Path, pattern: str | None) -> tuple[dict[str, str], str]:
+    """An image's groups, from its subfolder and from `pattern`, and the picture that it is a version of.
+
+    The picture is the group called so, or else what the groups leave of the file's stem.
+    """
+    folders = path.relative_to(root).parts[:-1]
+    groups = {"category": "/".join(folders)} if folders else {}
+    if pattern is None:
+        return groups, path.stem
+    try:
+        match = re.search(pattern, path.stem)
+    except re.error as error:
+        raise InputError(f"--data.pattern is not a regular expression: {error}.") from None
+    if "(?P<" not in pattern:
+        raise InputError("--data.pattern needs named groups, such as '(?P<distortion>blur|noise)_(?P<level>[0-9]+)'.")
+    if match is None:  # an original among its distorted versions, for instance
+        return groups, path.stem
+    groups |= {name: value for name, value in match.groupdict().items() if value is not None}
+    spans = [range(*match.span(name)) for name in match.groupdict()]
+    rest = "".join(letter for i, letter in enumerate(path.stem) if not any(i in span for span in spans))
+    picture = (
+        groups.pop("picture", None)
+        or (path.stem[: match.start()] + path.stem[match.end() :]).strip(" _-()")
+        or rest.strip(" _-()")
+    )
+    return groups, picture or id_
 
 
 def read_mat(path: Path, variable: str) -> Any:

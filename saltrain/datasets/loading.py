@@ -1,6 +1,5 @@
 """From a dataset's name and options to its images and ground truth."""
 
-import inspect
 import math
 import os
 import re
@@ -13,12 +12,11 @@ from saltrain.datasets import DATASETS
 from saltrain.datasets.records import Catalog, Dataset, Missing, Stimulus
 from saltrain.datasets.spec import DataSpec, Split
 from saltrain.datasets.splits import selection_slice, splits
-from saltrain.metrics.conventions import require_choice
 from saltrain.support.cache import cache_root
 from saltrain.support.errors import InputError, unknown
 
 # Options that apply to every dataset. The others go to the readers that name them.
-COMMON_OPTIONS = {"name", "source", "sigma", "split", "limit", "folds", "fold", "seed"}
+COMMON_OPTIONS = ("name", "source", "sigma", "split", "limit", "folds", "fold", "seed", "regions", "pixels_per_degree")
 
 
 def load_dataset(
@@ -35,8 +33,13 @@ def load_dataset(
     for option in options:
         if option not in known:
             raise unknown("data option", option, known)
-    spec = DataSpec(name, None if root is None else os.fspath(root), source, sigma, split, limit, **options)
-    return select(read_catalog(spec), spec)
+    given = {"name": name, "root": root, "source": source, "sigma": sigma, "split": split, "limit": limit} | options
+    paths = {key: os.fspath(value) for key, value in given.items() if isinstance(value, os.PathLike)}
+    spec = DataSpec(**given | paths)
+    data = select(read_catalog(spec), spec)
+    if spec.fixations:
+        _ = data.fixations  # a user's own points are checked at once
+    return data
 
 
 def dataset_root(spec: DataSpec) -> Path:
@@ -47,33 +50,32 @@ def dataset_root(spec: DataSpec) -> Path:
 
 def read_catalog(spec: DataSpec) -> Catalog:
     reader = DATASETS[spec.name]
-    accepted = inspect.signature(reader.read).parameters
-    options = {
-        option.name: value
-        for option in fields(spec)
-        if option.name not in COMMON_OPTIONS and (value := getattr(spec, option.name)) != option.default
-    }
-    for option in options:
-        if option not in accepted:
-            raise InputError(f"--data.{option} does not apply to the dataset '{spec.name}'. Check --data.name.")
+    for option in fields(spec):
+        if getattr(spec, option.name) != option.default and option.name not in COMMON_OPTIONS + reader.options:
+            raise InputError(f"--data.{option.name} does not apply to the dataset '{spec.name}'. Check --data.name.")
     root = dataset_root(spec)
-    options |= {key: value for key, value in (("root", root), ("seed", spec.seed)) if key in accepted}
     try:
-        if "root" in accepted and not root.is_dir():
+        if "root" in reader.options and not root.is_dir():
             raise Missing("the folder does not exist")
-        return reader.read(**options)
+        catalog = reader.read(root, spec)
     except Missing as missing:
-        raise InputError(
-            f"Cannot load {spec.name} from {root}: {missing}.\n{reader.obtain}\n"
-            f"Then set --data.root, or $SALTRAIN_DATA to the folder that holds '{spec.name}'. "
-            f"The expected layout is:\n{reader.layout}"
-        ) from None
+        raise InputError(f"Cannot load {spec.name} from {root}: {missing}.\n{how_to_get(spec.name)}") from None
+    if spec.regions:
+        from saltrain.datasets.coco import with_regions
+
+        catalog = with_regions(catalog, spec.regions)
+    return replace(catalog, pixels_per_degree=spec.pixels_per_degree or catalog.pixels_per_degree)
+
+
+def how_to_get(name: str) -> str:
+    reader = DATASETS[name]
+    where = f"--data.root, or else $SALTRAIN_DATA/{name}, is the folder with this layout:"
+    return f"{reader.obtain}\n{where}\n{reader.layout}"
 
 
 def select(catalog: Catalog, spec: DataSpec) -> Dataset:
     """The split, source and sigma of `catalog` that `spec` asks for."""
     split = spec.split or ("test" if spec.folds else catalog.evaluation_split)
-    require_choice("split", split, Split)
     by_split = splits(catalog, spec) if split != "all" or spec.folds or spec.fold else {}
     return _dataset(catalog, spec, split, catalog.stimuli if split == "all" else by_split[split])
 
@@ -99,8 +101,6 @@ def with_truth(data: Dataset, source: str, sigma: float | str | None) -> Dataset
 
 
 def _dataset(catalog: Catalog, spec: DataSpec, split: str, stimuli: Sequence[Stimulus]) -> Dataset:
-    if spec.limit is not None and spec.limit < 1:
-        raise InputError(f"--data.limit must be 1 or more, got {spec.limit}.")
     if not stimuli:
         raise InputError(
             f"The {split} split of {spec.name} is empty: it has {len(catalog.stimuli)} images in all. "
@@ -127,7 +127,8 @@ def _sigma(catalog: Catalog, name: str, given: float | str | None) -> float | No
         if catalog.pixels_per_degree is None:
             raise InputError(
                 f"A sigma in degrees needs the pixels per degree of {name}. Give --data.pixels_per_degree, or "
-                "--data.screen, --data.screen_width_cm and --data.distance_cm; or give the sigma in pixels."
+                "for a table whose images were all shown at one scale, --data.screen, --data.screen_width_cm and "
+                "--data.distance_cm. Or give the sigma in pixels."
             )
         sigma *= catalog.pixels_per_degree
     if not 0 < sigma < math.inf:

@@ -11,19 +11,22 @@ import h5py
 import numpy as np
 
 from saltrain.datasets.layout import read_mat, require
-from saltrain.datasets.records import Catalog, Missing, Reader, Stimulus
+from saltrain.datasets.records import Archive, Catalog, Missing, Part, Reader, Stimulus
+from saltrain.datasets.spec import DataSpec
 from saltrain.gaze.arrays import Shape
 from saltrain.gaze.fixations import Fixations
 from saltrain.gaze.regions import Region
 from saltrain.support.errors import listing
-from saltrain.support.files import reading
+from saltrain.support.files import digest, reading
 
+REPOSITORY = "https://github.com/NUS-VIP/predicting-human-gaze-beyond-pixels"
+COMMIT = "4a467890fcb40a2fec04cdded552760942bac7a4"
 SHAPE = (600, 800)
 PIXELS_PER_DEGREE = 24.0
 MOUSE_SOURCES = ("mouse_amt", "mouse_lab")
 
 
-def read(root: Path) -> Catalog:
+def read(root: Path, spec: DataSpec) -> Catalog:
     stimuli_folder = require(root, "stimuli")
     root = stimuli_folder.parent
     if not (eye_file := root / "eye" / "fixations.mat").is_file():
@@ -42,12 +45,13 @@ def read(root: Path) -> Catalog:
             regions = partial(_regions, regions_file, positions[path.name], attributes)
         number = int(path.stem)
         split = "train" if number <= 1500 else "val" if number <= 1600 else "test"
-        stimuli.append(Stimulus(path.stem, path, points, regions, split=split, known_shape=SHAPE))
+        stimuli.append(Stimulus(path.stem, path, points, regions, split=split, known_shape=SHAPE, upright=False))
     present = {path.stem for path in stimuli_folder.iterdir()}
     if absent := [stimulus.id for stimulus in stimuli if stimulus.id not in present]:
         raise Missing(f"'stimuli' lacks the images {listing(absent)}")
+    regions_files = (regions_file,) if regions_file else ()
     stimuli.sort(key=lambda stimulus: stimulus.id)
-    return Catalog(stimuli, ("eye", *mice), PIXELS_PER_DEGREE, PIXELS_PER_DEGREE, attributes, regions_file, "test")
+    return Catalog(stimuli, ("eye", *mice), PIXELS_PER_DEGREE, PIXELS_PER_DEGREE, attributes, regions_files, "test")
 
 
 def _as_list(cells: Any) -> list[Any]:
@@ -93,9 +97,24 @@ def _regions(path: Path, position: int, attributes: tuple[str, ...], shape: Shap
         return regions
 
 
+def _numbered(folder: str, suffix: str) -> tuple[str, ...]:
+    return tuple(f"{folder}/{number}.{suffix}" for number in range(1001, 1701))
+
+
 READER = Reader(
     read,
-    obtain="Get the data/ folder of https://github.com/NUS-VIP/predicting-human-gaze-beyond-pixels.",
+    obtain=f"Run `saltrain data download --data.name osie`, or get the data/ folder of {REPOSITORY}.",
+    archive=Archive(
+        f"{REPOSITORY}/archive/{COMMIT}.zip",
+        "data",
+        (
+            Part(_numbered("stimuli", "jpg"), "ba60a7fa3e5218d15faf"),
+            Part(("eye/fixations.mat",), "e13f6ad13f38cba74a5c"),
+            Part(_numbered("mouse_amt", "mat"), "f6f9e003c517d98866b7"),
+            Part(_numbered("mouse_lab", "mat"), "d1bba872be79718fe863"),
+            Part(("attrs.mat",), digest("51e9747fc6364102080c"), confirmed=False),
+        ),
+    ),
     layout="""\
   stimuli/1001.jpg ... 1700.jpg
   eye/fixations.mat

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from saltrain.datasets.spec import DataSpec
 from saltrain.gaze.arrays import Shape
 from saltrain.gaze.fixations import Fixations
 from saltrain.gaze.images import image_shape, read_image
@@ -97,7 +98,7 @@ class Catalog:
         sources: Whose points it has, the default first.
         sigma: Its own sigma, in pixels.
         attributes: What its regions can be; None where it has no regions.
-        regions_file: Where the regions come from, to notice when they change.
+        regions_files: Where the regions come from, to notice when they change.
         evaluation_split: The default for `evaluate`.
     """
 
@@ -106,7 +107,7 @@ class Catalog:
     sigma: float | None = None
     pixels_per_degree: float | None = None
     attributes: tuple[str, ...] | None = None
-    regions_file: Path | None = None
+    regions_files: tuple[Path, ...] = ()
     evaluation_split: str = "all"
 
     @lazy
@@ -119,12 +120,32 @@ class Catalog:
 
 
 @dataclass(frozen=True)
-class Reader:
-    """How to read a dataset. `read` takes `root`, `seed` and options of its own, as far as it names them."""
+class Part:
+    """Files of an archive, and the `digest` of their `file_digest`s. One that is not `confirmed` may differ."""
 
-    read: Callable[..., Catalog]
+    names: tuple[str, ...]
+    checksum: str
+    confirmed: bool = True
+
+
+@dataclass(frozen=True)
+class Archive:
+    """A zip file at a stable address, which holds the dataset in `folder`."""
+
+    url: str
+    folder: str
+    parts: tuple[Part, ...]
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How to read a dataset from its root, where to get it, and which options it has beyond the common ones."""
+
+    read: Callable[[Path, DataSpec], Catalog]
     obtain: str = ""
     layout: str = ""
+    options: tuple[str, ...] = ("root",)
+    archive: Archive | None = None
 
 
 class Missing(Exception):
@@ -173,8 +194,7 @@ class Dataset:
     @lazy
     def content_digest(self) -> str:
         """Changes when any image, point, density, label or region does."""
-        regions = self.catalog.regions_file
-        parts: list[Any] = [file_digest(regions) if regions else ""]
+        parts = [file_digest(path) for path in self.catalog.regions_files]
         for stimulus in self:
             parts += [stimulus.id, stimulus.file_digest, str(dict(stimulus.groups))]
             if self.catalog.has_points:
@@ -190,7 +210,8 @@ def check_placement(images: Sequence[Fixations], name: str) -> None:
     given = outside + sum(len(points) for points in images)
     if outside > given / 5:
         raise InputError(
-            f"{outside} of the {given} points of {name} lie outside their images. They may be screen coordinates "
-            "(for a table, give --data.coordinates screen --data.screen WIDTH HEIGHT), have x and y swapped "
-            "(--data.columns), or belong to larger copies of the images."
+            f"{outside} of the {given} points of {name} lie outside their images. They may be screen coordinates, "
+            "be measured from the centre, have x and y swapped, or belong to larger copies of the images. For a "
+            "table, see --data.screen WIDTH HEIGHT, --data.coordinates and --data.columns. "
+            "`saltrain data inspect` draws them."
         )

@@ -6,16 +6,17 @@ Mouse observers land less precisely, and care less about what an object is.
 
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from saltrain.datasets.records import Catalog, Reader, Stimulus
+from saltrain.datasets.spec import DataSpec
 from saltrain.gaze.arrays import Shape
 from saltrain.gaze.fixations import Fixations
 from saltrain.gaze.regions import Region
-from saltrain.support.errors import InputError
 
 SHAPE = (240, 320)
 SIGMA = 10.0
@@ -130,12 +131,10 @@ def _paint(pen: ImageDraw.ImageDraw, thing: Thing, random: np.random.Generator) 
                 pen.line(strokes.ravel().tolist(), "black")
 
 
-def read(seed: int) -> Catalog:
-    if seed < 0:
-        raise InputError(f"--data.seed must be 0 or more, got {seed}.")
+def read(root: Path, spec: DataSpec) -> Catalog:
     stimuli = []
     for number, split in enumerate(SPLITS, start=1):
-        scene = Scene(seed, number)
+        scene = Scene(spec.seed, number)
         points = {source: partial(scene.fixations, source) for source in SOURCES}
         groups = {"objects": "many" if len(scene.things()) > 4 else "few"}
         stimuli.append(
@@ -144,4 +143,4 @@ def read(seed: int) -> Catalog:
     return Catalog(stimuli, tuple(SOURCES), SIGMA, SIGMA, tuple(APPEAL), evaluation_split="test")
 
 
-READER = Reader(read)
+READER = Reader(read, options=())

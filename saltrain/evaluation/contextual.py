@@ -5,9 +5,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from saltrain.datasets.ground_truth import ImageTruth
-from saltrain.gaze.regions import Area, union
-
-FOREGROUND, BACKGROUND, CSCORE = "foreground", "background", "cscore"
+from saltrain.gaze.regions import BACKGROUND, CSCORE, FOREGROUND, Area, union
 
 
 class Part(NamedTuple):

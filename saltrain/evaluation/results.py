@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from saltrain.evaluation.contextual import BACKGROUND, CSCORE, FOREGROUND
 from saltrain.evaluation.evaluator import WHOLE_IMAGE, Evaluator, Scored
 from saltrain.evaluation.negatives import negative_quality, negatives_table
 from saltrain.evaluation.statistics import compare, summarize
+from saltrain.gaze.regions import OVERALL
 from saltrain.support.lazy import lazy
 from saltrain.support.tables import write_csv
 
@@ -53,7 +53,7 @@ class Result:
         table = pd.DataFrame(rows, columns=["model", "image", "attribute", "metric", "blur", "value", "reason"])
         orders = {
             "model": list(self.remarks or table["model"].unique()),
-            "attribute": [WHOLE_IMAGE, *(self.data.catalog.attributes or ()), FOREGROUND, BACKGROUND, CSCORE],
+            "attribute": [WHOLE_IMAGE, *(self.data.catalog.attributes or ()), *OVERALL],
             "metric": list(self.evaluator.metrics),
             "image": [stimulus.id for stimulus in self.data],
         }

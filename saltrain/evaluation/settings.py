@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from saltrain.metrics import METRICS
-from saltrain.metrics.conventions import Conventions, Protocol, Search, TieBreak, require_choice
-from saltrain.support.errors import InputError, unknown
+from saltrain.metrics.conventions import Conventions, Protocol, Search, TieBreak
+from saltrain.support.errors import InputError, require_choice, unknown
 
 
 @dataclass(frozen=True)

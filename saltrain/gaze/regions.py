@@ -9,6 +9,9 @@ import numpy as np
 from saltrain.gaze.arrays import Array, Shape, beside
 from saltrain.gaze.fixations import PixelCounts
 
+# The rows of a contextual table that are not attributes.
+FOREGROUND, BACKGROUND, CSCORE = OVERALL = ("foreground", "background", "cscore")
+
 
 @dataclass(frozen=True, eq=False)
 class Area:

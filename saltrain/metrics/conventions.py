@@ -1,19 +1,13 @@
 """The choices that change a score."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
-from saltrain.support.errors import InputError, unknown
+from saltrain.support.errors import InputError, require_choice
 
 Protocol: TypeAlias = Literal["tuebingen", "mit"]
 TieBreak: TypeAlias = Literal["none", "smooth", "jitter"]
 Search: TypeAlias = Literal["exhaustive", "fast"]
-
-
-def require_choice(kind: str, value: object, choices: object) -> None:
-    """Refuse a value that the `Literal` type `choices` does not list."""
-    if value not in get_args(choices):
-        raise unknown(kind, value, get_args(choices))
 
 
 @dataclass(frozen=True)

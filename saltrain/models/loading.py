@@ -8,14 +8,13 @@ from typing import Any, TypeAlias
 import yaml
 
 from saltrain.baselines import BASELINES
-from saltrain.metrics.conventions import require_choice
 from saltrain.models import MODELS, PATTERNS, MapKind
 from saltrain.models.base import Model
 from saltrain.models.baseline import Baseline
 from saltrain.models.given import ImageFunction, MapFolder, MapsInMemory
 from saltrain.models.people import Human
 from saltrain.networks import WEIGHTS
-from saltrain.support.errors import InputError, unknown
+from saltrain.support.errors import InputError, require_choice, unknown
 
 ModelLike: TypeAlias = Model | str | os.PathLike[str] | Mapping[Any, Any] | Callable[..., Any]
 

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from saltrain.metrics.conventions import require_choice
-from saltrain.support.errors import InputError
+from saltrain.support.errors import InputError, require_choice
 
 HeadName: TypeAlias = Literal["readout", "linear"]
 MOST_INPUT_SIDE = 4096

@@ -14,9 +14,8 @@ from saltrain.datasets.records import Dataset, Stimulus
 from saltrain.gaze.arrays import to_host
 from saltrain.gaze.images import IMAGE_SUFFIXES
 from saltrain.gaze.map_files import write_npy, write_png
-from saltrain.metrics.conventions import require_choice
 from saltrain.models.base import Model
-from saltrain.support.errors import InputError, listing
+from saltrain.support.errors import InputError, listing, require_choice
 from saltrain.support.files import find_files
 from saltrain.support.output import Journal, claim
 from saltrain.support.progress import track

@@ -61,11 +61,11 @@ class ArrayCache:
     def __contains__(self, key: str) -> bool:
         return self._path(key).exists()
 
-    def get(self, key: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
+    def get(self, key: str, compute: Callable[[], np.ndarray], mapped: bool = False) -> np.ndarray:
         """The stored array, or `compute()`, which is then stored. A damaged or full cache only costs time."""
         path = self._path(key)
         with suppress(OSError, ValueError, EOFError):
-            array: np.ndarray = np.load(path)
+            array: np.ndarray = np.load(path, "r" if mapped else None)
             with suppress(OSError):
                 os.utime(path)
             return array

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from typing import get_args
 
 
 class InputError(ValueError):
@@ -14,6 +15,12 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     nearest = get_close_matches(str(name).lower(), names, n=1)
     guess = f" Did you mean '{nearest[0]}'?" if nearest else ""
     return InputError(f"Unknown {kind} '{name}'.{guess} Choose from: {', '.join(names)}.")
+
+
+def require_choice(kind: str, value: object, choices: object) -> None:
+    """Refuse a value that the `Literal` type `choices` does not list."""
+    if value not in get_args(choices):
+        raise unknown(kind, value, get_args(choices))
 
 
 def listing(names: Sequence[str], most: int = 10) -> str:

@@ -10,7 +10,7 @@ from pytorch_lightning.callbacks import RichProgressBar
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from saltrain.callbacks import ContextualMetrics, Overlays, SaliencyMetrics
-from saltrain.evaluation.contextual import BACKGROUND, CSCORE, FOREGROUND
+from saltrain.gaze.regions import OVERALL
 from saltrain.models import MapKind
 from saltrain.models.trained import find_device
 from saltrain.networks import WEIGHTS
@@ -100,6 +100,6 @@ def _scoring_callbacks(plan: Plan, head: Head, folder: Path) -> list[Callback]:
         attributes = plan.validation[name].catalog.attributes
         if attribute and (attributes is None or not val.contextual):
             raise InputError(f"--monitor {config.monitor} needs regions in {name}, and --val.contextual true.")
-        if attribute and attribute not in (known := (*(attributes or ()), FOREGROUND, BACKGROUND, CSCORE)):
+        if attribute and attribute not in (known := (*(attributes or ()), *OVERALL)):
             raise unknown("attribute in --monitor", attribute, known)
     return callbacks

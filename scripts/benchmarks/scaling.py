@@ -61,9 +61,7 @@ def main() -> None:
         _ = saltrain.evaluate(maps, data).summary
         each = (time.perf_counter() - started) / count
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        print(
-            f"{count} images: neighbours {search:.2f} s; {each * 1e3:.2f} ms an image in all; peak {peak:.2f} GB"
-        )
+        print(f"{count} images: neighbours {search:.2f} s; {each * 1e3:.2f} ms an image in all; peak {peak:.2f} GB")
 
 
 if __name__ == "__main__":

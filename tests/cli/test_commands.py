@@ -42,7 +42,7 @@ def test_each_command_has_help(cli, capsys, command):
         ("evaluate center --out OUT --metrics cc sacu", "Did you mean 'sauc'"),
         ("evaluate center --out OUT --data.sigam 3", "Did you mean --data.sigma"),
         ("evaluate center --out OUT --data.sigma -1", "above 0"),
-        ("evaluate center --out OUT --data.limit 0", "1 or more"),
+        ("evaluate center --out OUT --data.limit 0", "above 0"),
         ("evaluate center --out OUT --data.split dev", "train"),
         ("evaluate center --out OUT --data.root somewhere", "does not apply"),
         ("evaluate center --out OUT --data.name osie --data.root nowhere", "eye/fixations.mat"),

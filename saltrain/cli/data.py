@@ -1,0 +1,48 @@
+"""`saltrain data`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from saltrain.datasets.spec import DataSpec
+from saltrain.support.errors import InputError
+from saltrain.support.options import instantiate, new_parser, parse_arguments
+
+
+def run(argv: list[str]) -> None:
+    parser = new_parser("saltrain data", "Download a dataset, or show what one holds.")
+    parser.add_argument("action", choices=["download", "inspect"])
+    parser.add_class_arguments(DataSpec, "data")
+    parser.add_argument("--url", type=str | None, default=None, help="download: a mirror of the dataset's archive.")
+    parser.add_argument(
+        "--out", type=str | None, default=None, help="inspect: the contact sheet's .png file, or a folder for it."
+    )
+    parser.add_argument("--overwrite", type=bool, default=False, help="inspect: replace the file that --out names.")
+    options = instantiate(parser, parse_arguments(parser, argv))
+    if options["action"] == "download":
+        from saltrain.datasets.download import download
+
+        print(f"{options['data'].name} is in {download(options['data'], options['url'])}")
+    else:
+        _inspect(options["data"], options["out"], options["overwrite"])
+
+
+def _inspect(spec: DataSpec, out: str | None, overwrite: bool) -> None:
+    from saltrain.datasets.loading import read_catalog, select
+    from saltrain.report.inspection import facts, write_contact_sheet
+    from saltrain.support.cache import cache_root
+
+    sheet = Path(out).expanduser() if out else cache_root() / "sheets"
+    if sheet.suffix.lower() != ".png":
+        sheet /= f"{spec.name}.png"
+    if out and sheet.exists() and not overwrite:
+        raise InputError(f"{sheet} exists. Choose another --out, or pass --overwrite true to replace it.")
+    catalog = read_catalog(spec)
+    # Looking at data needs no sigma, so none is asked for.
+    sigma = spec.sigma or (1 if catalog.has_points else None)
+    data = select(catalog, replace(spec, split=spec.split or "all", sigma=sigma))
+    print(f"{data.name}, split {data.split}")
+    for name, text in facts(data):
+        print(f"  {name:16}{text}", flush=True)
+    write_contact_sheet(data, sheet)
+    print(f"The contact sheet is {sheet}", flush=True)
+    _ = data.fixations  # misplaced points are refused only now that they can be seen

@@ -1,0 +1,99 @@
+"""Regions for any dataset, from instances in COCO's format."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from pycocotools import mask as rle
+
+from saltrain.datasets.layout import ImageNames, named_files
+from saltrain.datasets.records import Catalog, Stimulus
+from saltrain.gaze.arrays import Shape
+from saltrain.gaze.regions import OVERALL, Region
+from saltrain.support.errors import InputError, listing
+from saltrain.support.files import reading
+from saltrain.support.progress import log
+
+Instance = tuple[dict[str, Any], tuple[str, ...]]
+
+
+def with_regions(catalog: Catalog, given: str) -> Catalog:
+    """The catalog with the regions of the files that `given` names, in place of any of its own."""
+    files = named_files(given, frozenset({".json"}), "regions")
+    names = ImageNames({s.id: s.pixels if isinstance(s.pixels, Path) else Path(s.id) for s in catalog.stimuli})
+    # COCO's 2017 files name the same images by their twelve digits alone.
+    by_number = {match[1]: s.id for s in catalog.stimuli if (match := re.fullmatch(r"COCO_\w+_(\d{12})", s.id))}
+    readers, attributes = {}, set[str]()
+    for path in files:
+        with reading(path, "instances in COCO's format"):
+            content = json.loads(path.read_bytes())
+            categories = {category["id"]: category["name"] for category in content.get("categories", [])}
+            instances: dict[Any, list[Instance]] = {}
+            for image in content["images"]:
+                if id_ := names.find(image["file_name"]) or by_number.get(Path(image["file_name"]).stem):
+                    size = (image["height"], image["width"]) if image.get("height") else None
+                    readers[id_] = partial(_regions, path, instances.setdefault(image["id"], []), size)
+            for annotation in content["annotations"]:
+                if annotation["image_id"] in instances:
+                    labels = tuple(dict.fromkeys(map(_loggable, _attributes(annotation, categories))))
+                    instances[annotation["image_id"]].append((annotation, labels))
+                    attributes.update(labels)
+    if not readers:
+        raise InputError(
+            f"No file_name in {given} is an image of this dataset, such as '{catalog.stimuli[0].id}'. "
+            "Check --data.regions."
+        )
+    if without := [stimulus.id for stimulus in catalog.stimuli if stimulus.id not in readers]:
+        log.warning("No contextual scores for the images that %s does not list: %s.", given, listing(without, 3))
+    stimuli: list[Stimulus] = [replace(s, read_regions=readers.get(s.id)) for s in catalog.stimuli]
+    return replace(catalog, stimuli=stimuli, attributes=tuple(sorted(attributes)), regions_files=tuple(files))
+
+
+def _attributes(annotation: dict[str, Any], categories: dict[Any, str]) -> Iterator[str]:
+    if annotation.get("category_id") in categories:
+        yield categories[annotation["category_id"]]
+    given = annotation.get("attributes") or []
+    if not isinstance(given, dict):
+        yield from [given] if isinstance(given, str) else map(str, given)
+        return
+    for name, value in given.items():
+        if str(value).lower() in ("true", "yes") or (isinstance(value, int | float) and value > 0):
+            yield name
+        elif isinstance(value, str) and value.lower() not in ("", "false", "no"):
+            yield f"{name}={value}"
+
+
+def _loggable(name: str) -> str:
+    """A name that can be told from the overall rows, and can stand in a key like val/<name>/cc."""
+    return f"{name} (category)" if name in OVERALL or not name else name.replace("/", "-")
+
+
+def _regions(path: Path, instances: Sequence[Instance], size: Shape | None, shape: Shape) -> list[Region]:
+    with reading(path, "instances in COCO's format"):
+        return [Region.from_mask(_mask(annotation, size or shape, shape), labels) for annotation, labels in instances]
+
+
+def _mask(annotation: dict[str, Any], size: Shape, shape: Shape) -> np.ndarray:
+    """An instance on an image of `shape`, which may be a resized copy of the annotated one, as in SALICON."""
+    outline = annotation.get("segmentation")
+    if isinstance(outline, dict):
+        if isinstance(outline["counts"], list):
+            if sum(outline["counts"]) != np.prod(outline["size"]):
+                raise ValueError(f"the runs of annotation {annotation.get('id')} do not add up to its size")
+            outline = rle.frPyObjects(outline, *outline["size"])
+        return np.asarray(Image.fromarray(rle.decode(outline)).resize(shape[::-1], Image.Resampling.NEAREST))
+    if outline and not isinstance(outline[0], list):
+        outline = [outline]
+    polygons = [polygon for polygon in outline or [] if len(polygon) >= 6]
+    if not polygons:
+        x, y, width, height = annotation["bbox"]
+        polygons = [[x, y, x + width, y, x + width, y + height, x, y + height]]
+    scale = np.divide(shape, size)[::-1]
+    scaled = [(np.reshape(polygon, (-1, 2)) * scale).ravel().tolist() for polygon in polygons]
+    return np.asarray(rle.decode(rle.merge(rle.frPyObjects(scaled, *shape))))
