@@ -68,7 +68,9 @@ def main() -> None:
     spent = list(times.values())
     print(f"seconds: median {median(spent):.3f}, slowest {max(spent):.3f}, sum {sum(spent):.2f}")
     if speedups:
-        print(f"speed-up: geometric mean {geometric_mean(speedups.values()):.1f}, least {min(speedups.values()):.1f}")
+        print(
+            f"speed-up: geometric mean {geometric_mean(speedups.values()):.1f}, least {min(speedups.values()):.1f}"
+        )
 
 
 if __name__ == "__main__":
