@@ -1,6 +1,6 @@
 """Fit the linear SVMs of the `judd` and `edn` baselines on a training split.
 
-    python scripts/fit_learned_baselines.py [--models judd edn] [--dataset osie] [--split train] [--work FOLDER]
+    python scripts/fit_learned_baselines.py [--models judd edn] [--dataset osie] [--split train]
 
 The defaults make the files that ship in saltrain/baselines/weights. As in both papers, each image gives 10
 samples from the top 20% of its fixation density and 10 from the bottom 70%.
@@ -59,9 +59,7 @@ def fit_weights(name: str, samples: list[np.ndarray]) -> np.ndarray:
     svm = LinearSVC(dual=False, fit_intercept=name == "judd", tol=1e-3)
     search = GridSearchCV(svm, {"C": COSTS[name]}, scoring="roc_auc", cv=GroupKFold(3))
     search.fit(features, labels, groups=np.arange(len(labels)) // (2 * SAMPLES))
-    print(
-        f"{name}: C = {search.best_params_['C']:g}, cross-validated AUC of the samples {search.best_score_:.3f}"
-    )
+    print(f"{name}: C = {search.best_params_['C']:g}, cross-validated AUC {search.best_score_:.3f}")
     return (search.best_estimator_.coef_[0] / scaler.scale_).astype(np.float32)
 
 

@@ -8,7 +8,7 @@ No fixations are used. The defaults make the files that ship in saltrain/baselin
 import argparse
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
@@ -75,19 +75,23 @@ def main() -> None:
     parser.add_argument("--root", type=Path)
     parser.add_argument("--split", default="train")
     parser.add_argument("--limit", type=int)
+    parser.add_argument("--patches", type=int, help="how many to learn from, in place of each recipe's own")
     parser.add_argument("--iterations", type=int, default=200, help="the most that FastICA may take")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=FOLDER)
     args = parser.parse_args()
-    data = saltrain.load_dataset(args.dataset, root=args.root, split=args.split, limit=args.limit)
+    try:
+        data = saltrain.load_dataset(args.dataset, root=args.root, split=args.split, limit=args.limit)
+    except saltrain.InputError as error:
+        parser.error(str(error))
     args.out.mkdir(parents=True, exist_ok=True)
     for name in args.models:
-        recipe = RECIPES[name]
+        recipe = RECIPES[name]._replace(patches=args.patches or RECIPES[name].patches)
         print(f"{name}: {recipe.patches} patches from {len(data)} images", flush=True)
         images = (stimulus.image() for stimulus in data)
         patches = sample_patches(images, recipe, -(-recipe.patches // len(data)), args.seed)
         filters = independent_filters(patches, recipe.filters, args.iterations, args.seed).astype(np.float32)
-        arrays = {"filters": filters.reshape(-1, recipe.size, recipe.size, 3)}
+        arrays: dict[str, Any] = {"filters": filters.reshape(-1, recipe.size, recipe.size, 3)}
         if name == "sun":
             arrays |= fit_generalised_gaussians(patches @ filters.T)
         np.savez_compressed(args.out / f"{name}.npz", **{k: v.astype(np.float32) for k, v in arrays.items()})

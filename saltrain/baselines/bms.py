@@ -90,9 +90,7 @@ def bms(
     components, _ = principal_components(cv2.cvtColor(small, cv2.COLOR_BGR2Lab))
     total = np.zeros(small.shape[:2], np.float32)
     for component in cv2.split(components):
-        if np.ptp(component) < 0.01:  # only rounding noise, as in a grey image's colour
-            continue
-        channel = cv2.medianBlur(to_bytes(255 * min_max(component)), 3)
+        channel = cv2.medianBlur(to_bytes(255 * min_max(component, noise=0.01)), 3)
         thresholds = np.arange(int(channel.min()), int(channel.max()), step)
         for first in range(0, len(thresholds), 32):
             total += _attention(channel, thresholds[first : first + 32], mask_dilation)

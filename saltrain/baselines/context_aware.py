@@ -3,6 +3,7 @@
 import cv2
 import numba
 import numpy as np
+from scipy.ndimage import distance_transform_edt
 
 from saltrain.baselines.common import checks
 from saltrain.baselines.common.color import lab_d50_bytes
@@ -102,7 +103,6 @@ def context_aware(
         reduced, step = bilinear(lab, scaled(lab, scale)), 1 if dense else (size + 1) // 2
         distances = _dissimilarity(reduced, scale, size, step, neighbors, position_weight) * 49 / size**2
         total += bilinear(_spread(1 - np.exp(-distances), step, size, reduced.shape[:2]), shape)
-    unattended = (total < attended * total.max()).astype(np.uint8)
-    return min_max(
-        total * (1 - over_max(cv2.distanceTransform(unattended, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)))
-    )
+    # OpenCV's distance transform is faster, but its last bit changes from call to call.
+    remoteness = over_max(distance_transform_edt(total < attended * total.max()))
+    return min_max(total * (1 - remoteness))

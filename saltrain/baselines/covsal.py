@@ -30,7 +30,7 @@ def _block_moments(features: np.ndarray, block: int) -> tuple[np.ndarray, np.nda
     planes[1:-1, 1:-1, :7], planes[1:-1, 1:-1, 7] = features[1:, 1:], 1
     windows = patch_vectors(planes, block + 1, block).reshape((_SIDE // block) ** 2, -1, 8)
     # Measuring from a pixel of the block keeps single precision accurate. The plane of ones does the sums.
-    origins = windows[:, block + 2, None] * np.float32([1] * 7 + [0])
+    origins = windows[:, block + 2, None] * (np.arange(8) < 7)
     windows -= windows[..., 7:] @ origins
     sums = (windows.transpose(0, 2, 1) @ windows).astype(float)
     moments = sums[:, :7] / sums[:, 7:, 7:]

@@ -44,7 +44,7 @@ def fes(
     kernel density estimation", SCIA 2011.
 
     Args:
-        radius: of the smallest circle in the 128x171 working image. The default gives the authors' 13, 25, 38.
+        radius: of the smallest circle in the 128x171 working image. The authors' radii are 13, 25 and 38.
         scales: how many circles, at multiples of that radius.
         samples: points on each circle.
         surround_sigma: width in Lab of the surround's kernel. The centre's is 1.

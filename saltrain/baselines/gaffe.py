@@ -49,6 +49,7 @@ def _band_pass(plane: np.ndarray, bands: np.ndarray, mask: np.ndarray) -> np.nda
     for band in range(bands.max() + 1):
         responses = _gabors(band).same(plane - plane[0, 0], "edge")
         magnitude = np.sqrt(np.einsum("ijk,ijk->ij", responses, responses)) * mask
+        magnitude *= magnitude > 1e-3  # the scaling below would magnify rounding noise
         combined += (bands == band) * magnitude / (float(np.sqrt(np.mean(magnitude**2))) + 1e-3)
     return combined
 
@@ -60,7 +61,8 @@ def _border_mask(shape: Shape) -> np.ndarray:
 
 def _combined(view: np.ndarray, eccentricity: np.ndarray, mask: np.ndarray) -> np.ndarray:
     mean, mean_square = (_windowed(plane, 49 / 4) for plane in (view, view**2))
-    contrast = np.sqrt(np.maximum(mean_square - mean**2, 0)) / np.maximum(mean, 1)
+    variance = np.maximum(mean_square * (1 - 2e-6) - mean**2, 0)  # less its rounding error
+    contrast = np.sqrt(variance) / np.maximum(mean, 1)
     bands = np.digitize(eccentricity, _BAND_EDGES)
     slope = np.hypot(*np.gradient(view))
     features = (

@@ -20,7 +20,7 @@ def _features(level: np.ndarray, channel: str, orientations: int) -> list[np.nda
 
 def _promote_lone_peaks(plane: np.ndarray) -> np.ndarray:
     """The operator N: a map counts for more when its highest peak stands above its other ones."""
-    plane = 10 * min_max(plane)
+    plane = 10 * min_max(plane, noise=1e-11)
     inner = plane[1:-1, 1:-1]
     neighbours = np.maximum.reduce([plane[:-2, 1:-1], plane[2:, 1:-1], plane[1:-1, :-2], plane[1:-1, 2:]])
     peaks = inner[(inner >= 1) & (inner >= neighbours)]
@@ -35,8 +35,7 @@ def _conspicuity(levels: list[np.ndarray], channel: str, orientations: int, shap
     for fine, coarse in zip(features, features[2:], strict=False):
         for center, surround in zip(fine, coarse, strict=True):
             contrast = (center - bicubic(surround, center.shape)) ** 2
-            if contrast.max() > 1e-11:  # anything less is rounding noise, which N would magnify
-                total += _promote_lone_peaks(bicubic(contrast, shape))
+            total += _promote_lone_peaks(bicubic(contrast, shape))
     return _promote_lone_peaks(total)
 
 

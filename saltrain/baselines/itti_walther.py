@@ -74,8 +74,7 @@ def _center_surround(levels: list[np.ndarray], shape: Shape, compete: _Competiti
     planes = [nearest(level, shape) for level in levels]
     ramp = int(max(shape) / 20 + 0.5)
     contrasts = [np.abs(planes[center] - planes[center + gap]) for center in range(3) for gap in (3, 4)]
-    # Contrast under 1e-5 is rounding noise, which the scaling would magnify.
-    scaled = [10 * min_max(border_ramp(contrast, ramp)) * (contrast.max() > 1e-5) for contrast in contrasts]
+    scaled = [10 * min_max(border_ramp(contrast, ramp), noise=1e-5) for contrast in contrasts]
     return compete(compete(np.stack(scaled)).sum(axis=0))
 
 

@@ -13,7 +13,7 @@ from saltrain.baselines.common.resize import MAX_SIDE, to_bytes, within
 
 @numba.njit(nogil=True, cache=True, fastmath=True)
 def _deviations(plane: np.ndarray, boxes: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Each pixel's summed distance from the means of the boxes over it. A row at a time stays in the cache."""
+    """Each pixel's summed distance from the means of the boxes over it. Row by row, for the cache."""
     total = np.zeros_like(plane)
     for row in range(len(plane)):
         for box in range(len(boxes)):

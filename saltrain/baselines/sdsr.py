@@ -42,7 +42,7 @@ def _descriptors(
     checks.between(0.01, 100, smoothing=smoothing)
     lab = bilinear(lab_rec709(within(image, 1, MAX_SIDE)), (size, size))
     # A grey image's a and b hold only rounding noise, which the scaling would magnify.
-    planes = [min_max(plane) * (np.ptp(plane) > 0.01) for plane in cv2.split(lab)]
+    planes = [min_max(plane, noise=0.01) for plane in cv2.split(lab)]
     kernels = np.concatenate([_steering_kernels(plane, sensitivity, smoothing) for plane in planes], axis=-1)
     return np.pad(kernels.astype(np.float32), [(margin, margin), (margin, margin), (0, 0)], "reflect")
 
@@ -98,7 +98,7 @@ def sdsr_local(
         )
         lengths = norms[reach:-reach, reach:-reach] * norms[row : row + size, column : column + size]
         total += _resemblance(products / lengths, sigma)
-    return min_max(1 / total)
+    return min_max(total.min() / total, noise=1e-3)
 
 
 def sdsr_global(
@@ -131,4 +131,4 @@ def sdsr_global(
         total[:rows] += resemblance @ np.ones(size, np.float32)
         if gap:
             total[gap:] += np.ones(size, np.float32) @ resemblance
-    return min_max(1 / total)
+    return min_max(total.min() / total, noise=1e-3)

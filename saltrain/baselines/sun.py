@@ -38,4 +38,4 @@ def sun(image: np.ndarray, *, scale: float = 0.5, max_side: int = MAX_SIDE) -> n
             np.log(responses, out=responses)
             responses *= shapes
             row[:] = np.exp(responses, out=responses) @ weights
-    return min_max(with_margin(information, bank.size // 2))
+    return min_max(with_margin(information, bank.size // 2), noise=0.5)

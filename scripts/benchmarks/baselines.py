@@ -30,7 +30,7 @@ def predict(name: str, image: np.ndarray) -> tuple[Image.Image, float]:
 def agreement(saliency: Image.Image, reference: Path) -> float:
     with Image.open(reference) as original:
         shrunk = saliency.resize(original.size, Image.Resampling.BOX)
-        return float(np.corrcoef(np.ravel(shrunk), np.ravel(original))[0, 1])
+        return float(np.corrcoef(np.asarray(shrunk).ravel(), np.asarray(original).ravel())[0, 1])
 
 
 def main() -> None:
@@ -49,28 +49,25 @@ def main() -> None:
     originals = {row["model"]: row for row in csv.DictReader(lines)}
 
     cv2.setNumThreads(1)
-    times, speedups = {}, {}
+    times, speedups = [], []
     print(f"{'model':18} seconds original speed-up mean cc lowest min_cc")
     for name in args.models:
         predict(name, images[0])
         with threadpool_limits(1):
             maps, seconds = zip(*(predict(name, image) for image in images), strict=True)
-        times[name] = median(seconds)
-        line = f"{name:18} {times[name]:7.4f}"
+        times.append(median(seconds))
+        line = f"{name:18} {times[-1]:7.4f}"
         if name in originals:
             original, floor = float(originals[name]["seconds"]), float(originals[name]["min_cc"])
-            speedups[name] = original / times[name]
-            line += f" {original:8.2f} {speedups[name]:8.1f}"
+            speedups.append(original / times[-1])
+            line += f" {original:8.2f} {speedups[-1]:8.1f}"
             files = [args.reference / "maps" / name / f"{path.stem}.png" for path in paths]
             scores = [agreement(ours, file) for ours, file in zip(maps, files, strict=True) if file.exists()]
             line += f" {mean(scores):7.4f} {min(scores):6.3f} {floor:6.2f}" if scores else ""
         print(line, flush=True)
-    spent = list(times.values())
-    print(f"seconds: median {median(spent):.3f}, slowest {max(spent):.3f}, sum {sum(spent):.2f}")
+    print(f"seconds: median {median(times):.3f}, slowest {max(times):.3f}, sum {sum(times):.2f}")
     if speedups:
-        print(
-            f"speed-up: geometric mean {geometric_mean(speedups.values()):.1f}, least {min(speedups.values()):.1f}"
-        )
+        print(f"speed-up: geometric mean {geometric_mean(speedups):.1f}, least {min(speedups):.1f}")
 
 
 if __name__ == "__main__":

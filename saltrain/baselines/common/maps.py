@@ -6,10 +6,10 @@ import numpy as np
 from saltrain.baselines.common.resize import Shape
 
 
-def min_max(plane: np.ndarray) -> np.ndarray:
-    """Scale to [0, 1]. A plane that is flat up to rounding becomes zero, not magnified noise."""
+def min_max(plane: np.ndarray, noise: float = 1e-30) -> np.ndarray:
+    """Scale to [0, 1]. A plane that is flat up to rounding, or up to `noise`, becomes zero instead."""
     low, high = float(plane.min()), float(plane.max())
-    if high - low <= max(1e-6 * max(abs(low), abs(high)), 1e-30):
+    if high - low <= max(1e-6 * max(abs(low), abs(high)), noise):
         return np.zeros(plane.shape, np.float32)
     return np.asarray((plane - low) / (high - low), np.float32)
 

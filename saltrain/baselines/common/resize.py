@@ -57,18 +57,28 @@ def _taps(source: int, target: int, cubic: bool) -> Taps:
     return np.minimum(indices, 2 * source - 1 - indices), weights / weights.sum(axis=1, keepdims=True)
 
 
+def _resize(image: np.ndarray, shape: Shape, cubic: bool) -> np.ndarray:
+    # Averaging a huge side down first bounds the memory, and at 8 samples to 1 barely changes the kernel.
+    rows, columns = (
+        min(side, max(2 * MAX_SIDE, 8 * target)) for side, target in zip(image.shape, shape, strict=False)
+    )
+    if (rows, columns) != image.shape[:2]:
+        image = by_area(image, (rows, columns))
+    return resample(image, _taps(rows, shape[0], cubic), _taps(columns, shape[1], cubic))
+
+
 def bicubic(image: np.ndarray, shape: Shape) -> np.ndarray:
     """Keys' kernel, widened when shrinking, with mirrored edges. At most four channels."""
     if image.shape[:2] == shape:
         return image.astype(np.float32)
-    return resample(image, _taps(image.shape[0], shape[0], True), _taps(image.shape[1], shape[1], True))
+    return _resize(image, shape, cubic=True)
 
 
 def bilinear(image: np.ndarray, shape: Shape) -> np.ndarray:
     """The triangle kernel, widened when shrinking, with mirrored edges. At most four channels."""
     if shape[0] >= image.shape[0] and shape[1] >= image.shape[1]:
         return cv2.resize(np.asarray(image, np.float32), shape[::-1], interpolation=cv2.INTER_LINEAR)
-    return resample(image, _taps(image.shape[0], shape[0], False), _taps(image.shape[1], shape[1], False))
+    return _resize(image, shape, cubic=False)
 
 
 def nearest(plane: np.ndarray, shape: Shape) -> np.ndarray:
