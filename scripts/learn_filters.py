@@ -31,9 +31,7 @@ class Recipe(NamedTuple):
 
 RECIPES = {
     "aim": Recipe(lambda image: image / np.float32(255), size=21, filters=25, patches=100_000),
-    "sun": Recipe(
-        lambda image: standardise(image, 0.5), size=11, filters=362, patches=100_000, zero_sum=True
-    ),
+    "sun": Recipe(lambda image: standardise(image, 0.5), size=11, filters=362, patches=100_000, zero_sum=True),
     "icl": Recipe(lambda image: bicubic(image, (80, 120)) / 255, size=8, filters=192, patches=120_000),
 }
 

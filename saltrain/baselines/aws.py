@@ -30,9 +30,7 @@ def _log_gabors(shape: Shape, wavelengths: np.ndarray, orientations: int) -> tup
     angle = np.arctan2(down, across)
     radial = [_gaussian_gain(log_radius + float(np.log(length)), _RADIAL_SIGMA) for length in wavelengths]
     turns = (np.abs(angle - step * np.pi / orientations) for step in range(orientations))
-    return np.stack(radial), np.stack(
-        [_gaussian_gain(np.minimum(t, 2 * np.pi - t), _ANGULAR_SIGMA) for t in turns]
-    )
+    return np.stack(radial), np.stack([_gaussian_gain(np.minimum(t, 2 * np.pi - t), _ANGULAR_SIGMA) for t in turns])
 
 
 @numba.njit(nogil=True, cache=True, fastmath=True)

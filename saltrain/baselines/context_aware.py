@@ -46,9 +46,7 @@ def _dissimilarity(
     queries = grid.reshape(-1, 3 * size**2)
     # With two more columns, one matrix product gives |q|^2 - 2 q.c + |c|^2.
     queries = np.c_[queries, np.vecdot(queries, queries), np.ones(len(queries), np.float32)]
-    candidates = np.c_[
-        -2 * candidates, np.ones(len(candidates), np.float32), np.vecdot(candidates, candidates)
-    ]
+    candidates = np.c_[-2 * candidates, np.ones(len(candidates), np.float32), np.vecdot(candidates, candidates)]
     count = min(neighbors, len(candidates))
     means = []
     for first in range(0, len(queries), _QUERIES_AT_ONCE):
@@ -63,9 +61,7 @@ def _dissimilarity(
 def _spread(grid: np.ndarray, step: int, size: int, shape: tuple[int, int]) -> np.ndarray:
     """Interpolate values at every `step`-th patch to every pixel, with zeros where a patch does not fit."""
     rows, columns = np.indices((shape[0] - size + 1, shape[1] - size + 1), np.float32) / step
-    return np.pad(
-        cv2.remap(grid, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), size // 2
-    )
+    return np.pad(cv2.remap(grid, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), size // 2)
 
 
 def context_aware(

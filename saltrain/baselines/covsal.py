@@ -81,9 +81,7 @@ def _lower_bounds(factors: np.ndarray, whiteners: np.ndarray, neighbours: np.nda
         traces = np.vecdot(covariances, inverses[others]) + np.vecdot(inverses, covariances[others])
         # By Weyl's inequality, a triangular matrix's singular values spread more than its diagonal.
         gaps = diagonals - diagonals[others]
-        bounds[:, slot] = np.maximum(
-            np.arccosh(np.maximum(traces / 2 - 6, 1)), np.sqrt(np.vecdot(gaps, gaps))
-        )
+        bounds[:, slot] = np.maximum(np.arccosh(np.maximum(traces / 2 - 6, 1)), np.sqrt(np.vecdot(gaps, gaps)))
     return np.where(neighbours < 0, np.inf, bounds)
 
 

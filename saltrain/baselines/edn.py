@@ -84,8 +84,6 @@ def edn(image: np.ndarray, *, center_prior: bool = True, blur_sigma: float = 30.
     checks.flag(center_prior=center_prior)
     checks.between(0, 1000, blur_sigma=blur_sigma)
     kept = slice(None if center_prior else -1)
-    scores = zoom(
-        features(image)[..., kept] @ stored("edn")["weights"][kept], 2, mode="reflect", grid_mode=True
-    )
+    scores = zoom(features(image)[..., kept] @ stored("edn")["weights"][kept], 2, mode="reflect", grid_mode=True)
     # A blur wider than the image would leave nothing of a thumbnail.
     return min_max(blur(scores, min(blur_sigma / max(image.shape[:2]), 0.25) * max(scores.shape)))

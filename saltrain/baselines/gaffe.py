@@ -101,9 +101,7 @@ def gaffe(
     density, unvisited = np.zeros(shape, np.float32), np.ones(shape, np.float32)
     for _ in range(fixations):
         unvisited *= 1 - 0.5 ** (eccentricity**2)  # a Gaussian two degrees wide at half height
-        priority = unvisited * _combined(
-            _foveated(octaves, eccentricity, half_resolution), eccentricity, mask
-        )
+        priority = unvisited * _combined(_foveated(octaves, eccentricity, half_resolution), eccentricity, mask)
         eccentricity = distance_from(shape, *divmod(int(priority.argmax()), shape[1])) / _PIXELS_PER_DEGREE
         density += 0.5 ** (eccentricity**2)
     return min_max(density)

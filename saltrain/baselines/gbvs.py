@@ -62,9 +62,7 @@ def _equilibria(maps: list[np.ndarray], sigma: float) -> np.ndarray:
         np.exp(-((steps - steps[:, None]) ** 2) / (2 * sigma**2))
         for steps in (np.arange(side, dtype=np.float32) for side in maps[0].shape)
     )
-    sums = _edge_sums(
-        np.stack([min_max(plane, noise=1e-5).ravel() for plane in maps]), np.kron(rows, columns)
-    )
+    sums = _edge_sums(np.stack([min_max(plane, noise=1e-5).ravel() for plane in maps]), np.kron(rows, columns))
     return (sums / np.maximum(sums.sum(axis=1, keepdims=True), 1e-20)).reshape(-1, *maps[0].shape)
 
 

@@ -40,9 +40,7 @@ class _Competition:
 
     def __call__(self, maps: np.ndarray) -> np.ndarray:
         for _ in range(self.iterations):
-            excited, inhibited = (
-                rows @ maps @ columns.T for rows, columns in (self.excitation, self.inhibition)
-            )
+            excited, inhibited = (rows @ maps @ columns.T for rows, columns in (self.excitation, self.inhibition))
             maps = np.maximum(maps + excited - inhibited - 0.02 * maps.max(axis=(-2, -1), keepdims=True), 0)
         return maps
 
@@ -78,17 +76,13 @@ def _center_surround(levels: list[np.ndarray], shape: Shape, compete: _Competiti
     return compete(compete(np.stack(scaled)).sum(axis=0))
 
 
-def conspicuity_maps(
-    image: np.ndarray, iterations: int = 3, max_side: int = MAX_SIDE
-) -> dict[str, np.ndarray]:
+def conspicuity_maps(image: np.ndarray, iterations: int = 3, max_side: int = MAX_SIDE) -> dict[str, np.ndarray]:
     """The colour, intensity and orientation maps under their initials, at a sixteenth of the image's size."""
     levels = pyramid(_opponent_planes(within(image, 2**_COARSEST, max_side)), _COARSEST, _KERNEL)[_FINEST:]
     shape = levels[_MAP_LEVEL - _FINEST].shape[:2]
     compete = _Competition(shape, iterations)
     energies = [_orientation_energy(level[..., 0]) for level in levels]
-    intensity, *colors = (
-        _center_surround([level[..., i] for level in levels], shape, compete) for i in range(3)
-    )
+    intensity, *colors = (_center_surround([level[..., i] for level in levels], shape, compete) for i in range(3))
     angles = [_center_surround([level[..., i] for level in energies], shape, compete) for i in range(4)]
     return {
         "C": compete(np.sum(colors, axis=0)) / 6,

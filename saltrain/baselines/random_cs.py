@@ -63,9 +63,7 @@ def random_cs(
         squares += _deviations(channel.astype(np.float32), boxes, means) ** 2
     saliency = np.sqrt(squares)
     if not center_prior:
-        saliency /= np.maximum(
-            _deviations(np.ones_like(saliency), boxes, np.zeros(rectangles, np.float32)), 1
-        )
+        saliency /= np.maximum(_deviations(np.ones_like(saliency), boxes, np.zeros(rectangles, np.float32)), 1)
     # The original rounds to 8 bits after the median. Doing it before is the same, and allows a fast median.
     padded = np.pad(to_bytes(255 * over_max(saliency)), median_size)
     filtered = cv2.medianBlur(padded, median_size)[median_size:-median_size, median_size:-median_size]

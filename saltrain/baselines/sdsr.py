@@ -35,9 +35,7 @@ def _steering_kernels(plane: np.ndarray, sensitivity: float, smoothing: float) -
     return np.stack(kernels, axis=-1)
 
 
-def _descriptors(
-    image: np.ndarray, size: int, margin: int, sensitivity: float, smoothing: float
-) -> np.ndarray:
+def _descriptors(image: np.ndarray, size: int, margin: int, sensitivity: float, smoothing: float) -> np.ndarray:
     checks.between(0, 1, sensitivity=sensitivity)
     checks.between(0.01, 100, smoothing=smoothing)
     lab = bilinear(lab_rec709(within(image, 1, MAX_SIDE)), (size, size))
@@ -93,9 +91,7 @@ def sdsr_local(
     centers = descriptors[reach : reach + extent, reach : reach + extent]
     total = np.zeros((size, size), np.float32)
     for row, column in np.ndindex(neighborhood, neighborhood):
-        products = _window_products(
-            centers, descriptors[row : row + extent, column : column + extent], window
-        )
+        products = _window_products(centers, descriptors[row : row + extent, column : column + extent], window)
         lengths = norms[reach:-reach, reach:-reach] * norms[row : row + size, column : column + size]
         total += _resemblance(products / lengths, sigma)
     return min_max(total.min() / total, noise=1e-3)

@@ -10,9 +10,7 @@ from saltrain.baselines.common.maps import min_max
 from saltrain.baselines.common.resize import bicubic, with_width
 
 
-def spectral_residual(
-    image: np.ndarray, *, width: int = 64, window: int = 3, blur_sigma: float = 2.5
-) -> np.ndarray:
+def spectral_residual(image: np.ndarray, *, width: int = 64, window: int = 3, blur_sigma: float = 2.5) -> np.ndarray:
     """The energy of the grey image once the smooth part of its log spectrum is removed.
 
     Hou & Zhang, "Saliency detection: a spectral residual approach", CVPR 2007.

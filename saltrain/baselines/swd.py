@@ -16,9 +16,7 @@ def _leading_singular_vectors(patches: np.ndarray, count: int) -> np.ndarray:
     """(count, patches) unit vectors, from the small Gram matrix of the values instead of the patches' own."""
     values = patches.shape[1]
     energies, axes = eigh(patches.T @ patches, subset_by_index=(values - count, values - 1))
-    real = energies > max(
-        1e-6 * energies[-1], 1e-3
-    )  # a plain image spans fewer directions than are asked for
+    real = energies > max(1e-6 * energies[-1], 1e-3)  # a plain image spans fewer directions than are asked for
     return (axes[:, real] / np.sqrt(energies[real])).T @ patches.T
 
 

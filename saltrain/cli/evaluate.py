@@ -1,7 +1,7 @@
 """`saltrain evaluate`."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from saltrain.cli.common import add_model_options, add_output
 from saltrain.datasets.spec import DataSpec
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 MOST_DETAILED_MODELS = 3
 
 
-def run(argv: list[str]) -> None:
+def parse(argv: list[str]) -> dict[str, Any]:
+    """The arguments of `saltrain.evaluate`, with the dataset loaded."""
     parser = new_parser("saltrain evaluate", "Score models on a dataset, and write the scores as CSV files.")
     parser.add_argument("model", nargs="+", metavar="MODEL", help="A name, a run folder, maps:FOLDER or human:SOURCE.")
     add_output(parser, "DIR")
@@ -29,9 +30,18 @@ def run(argv: list[str]) -> None:
     options = instantiate(parser, parse_arguments(parser, argv))
 
     from saltrain.datasets.loading import load_dataset
+
+    return options | {"data": load_dataset(**asdict(options["data"]))}
+
+
+def run(argv: list[str]) -> None:
+    evaluate_and_print(parse(argv))
+
+
+def evaluate_and_print(options: dict[str, Any]) -> None:
     from saltrain.evaluation.api import evaluate
 
-    _print(evaluate(data=load_dataset(**asdict(options.pop("data"))), **options))
+    _print(evaluate(**options))
     print(f"\nThe tables are in {options['out']}")
 
 

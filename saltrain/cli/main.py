@@ -13,6 +13,8 @@ COMMANDS: Registry[Callable[[list[str]], None]] = Registry(
         "fit": ("saltrain.cli.fit:run", "train a network"),
         "evaluate": ("saltrain.cli.evaluate:run", "score models on a dataset"),
         "predict": ("saltrain.cli.predict:run", "write a model's maps of some images"),
+        "export": ("saltrain.cli.export:run", "write a network as an ONNX file"),
+        "weights": ("saltrain.cli.weights:run", "download a backbone now, for a machine without a network"),
         "data": ("saltrain.cli.data:run", "download a dataset, or inspect one"),
         "cache": ("saltrain.cli.cache:run", "show or clear the cache of features and maps"),
         "list": ("saltrain.cli.names:run", "list the datasets, models, metrics or recipes"),
@@ -44,11 +46,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         print("saltrain", version("saltrain"))
         return 0
+    return guarded(lambda words: COMMANDS[command](words), rest)
+
+
+def guarded(run: Callable[[list[str]], None], argv: list[str]) -> int:
+    """Run a command with its notices shown, and return its exit status."""
     logger = logging.getLogger("saltrain")
     logger.handlers, logger.propagate = [_Notices()], False
     logger.setLevel(logging.INFO)
     try:
-        COMMANDS[command](rest)
+        run(argv)
     except (InputError, OSError) as error:
         print(f"saltrain: {error}", file=sys.stderr)
         return 2

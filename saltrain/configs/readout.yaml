@@ -7,10 +7,10 @@ model:
   frozen: true
   head: readout
   width: 48
-  dropout: 0.1
+  dropout: 0.3
   loss: {kl: 1, cc: 1}
   optimizer: adamw
-  lr: 3.0e-3
+  lr: 1.0e-2
   weight_decay: 1.0e-2
   schedule: one_cycle
   batch_size: 8

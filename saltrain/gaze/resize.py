@@ -8,6 +8,7 @@ from saltrain.support.errors import InputError
 
 # Sizes rounded to a network's stride change the aspect ratio by about this much.
 ASPECT_TOLERANCE = 0.03
+PADDING = 128
 
 
 def stretch(values: Array, shape: Shape) -> Array:
@@ -62,7 +63,7 @@ def placement(shape: Shape, frame: Shape) -> tuple[int, int, int, int]:
 def resize_and_pad(image: np.ndarray, frame: Shape) -> np.ndarray:
     """An RGB image at its `placement` in `frame`, on grey."""
     top, left, height, width = placement((image.shape[0], image.shape[1]), frame)
-    framed = np.full((*frame, 3), 128, np.uint8)
+    framed = np.full((*frame, 3), PADDING, np.uint8)
     resized = Image.fromarray(image).resize((width, height), Image.Resampling.BICUBIC)
     framed[top : top + height, left : left + width] = np.asarray(resized)
     return framed

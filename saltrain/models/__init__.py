@@ -15,6 +15,7 @@ MapKind: TypeAlias = Literal["auto", "map", "density", "log_density"]
 MODELS: "Registry[Callable[[str], Model]]" = Registry(
     "model",
     {
+        "pretrained": ("saltrain.models.trained:pretrained", "our best network, trained on OSIE's eye data"),
         "center_bias": ("saltrain.models.people:CenterBias", "the density of the other images' fixations"),
         "inter_observer": ("saltrain.models.people:InterObserver", "each observer, predicted by all the others"),
     },

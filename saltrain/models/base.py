@@ -77,6 +77,9 @@ class Model:
     def gives_density(self) -> bool:
         return self.kind in ("density", "log_density")
 
+    def move_to(self, device: str) -> None:
+        """Run on `device`, if the model is a network."""
+
     def prepare(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> None:
         """Refuse, before any long work, images that the model cannot serve."""
 

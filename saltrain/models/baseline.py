@@ -12,7 +12,7 @@ from saltrain import baselines
 from saltrain.baselines import BASELINES, fixed
 from saltrain.datasets.ground_truth import GroundTruth
 from saltrain.datasets.records import Stimulus
-from saltrain.models.base import Model
+from saltrain.models.base import Model, Seen
 from saltrain.support.cache import ArrayCache
 from saltrain.support.errors import InputError, unknown
 from saltrain.support.files import digest, file_digest, find_files
@@ -46,6 +46,7 @@ class Baseline(Model):
         self.thread_safe = module.startswith(baselines.__name__)
         self.key = digest(baseline, str(sorted(parameters.items())), _package_digest())
         self.maps = ArrayCache("maps")
+        self.seen = Seen(fitted=frozenset(baselines.fitted_fingerprints(baseline)))
 
     def from_image(self, image: np.ndarray) -> Any:
         return self.function(image, **self.parameters)

@@ -36,7 +36,8 @@ def load_model(
             raise InputError(f"{model.name} is already loaded. Give its name and parameters when you first load it.")
         return model
     if isinstance(model, str | os.PathLike):
-        loaded = _from_argument(os.fspath(model), device, parameters)
+        loaded = _from_argument(os.fspath(model), parameters)
+        loaded.move_to(device)
     elif isinstance(model, Mapping):
         loaded = MapsInMemory("maps", model)
     elif callable(model):
@@ -51,7 +52,7 @@ def load_model(
     return loaded
 
 
-def _from_argument(argument: str, device: str, parameters: dict[str, Any]) -> Model:
+def _from_argument(argument: str, parameters: dict[str, Any]) -> Model:
     prefix, colon, rest = argument.partition(":")
     if colon and prefix == "maps":
         return MapFolder(argument, Path(rest).expanduser())
@@ -72,7 +73,7 @@ def _from_argument(argument: str, device: str, parameters: dict[str, Any]) -> Mo
     if weights.is_file():
         from saltrain.models.trained import TrainedModel
 
-        return TrainedModel(argument, weights, device)
+        return TrainedModel(argument, weights)
     if path.is_dir():
         raise InputError(
             f"The folder {argument} holds no {WEIGHTS}. If it is a run, let `saltrain fit` finish an epoch; "

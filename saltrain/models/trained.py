@@ -17,6 +17,8 @@ from saltrain.networks.weights import load_network
 from saltrain.support.errors import InputError
 from saltrain.support.files import file_digest
 
+PRETRAINED = Path(__file__).with_name("pretrained.safetensors")
+
 
 def find_device(name: str) -> torch.device:
     if name == "auto":
@@ -35,15 +37,18 @@ class TrainedModel(Model):
     thread_safe = False  # torch uses the cores itself
     stretches = True
 
-    def __init__(self, name: str, path: Path, device: str) -> None:
+    def __init__(self, name: str, path: Path) -> None:
         super().__init__(name)
-        self.device = find_device(device)
-        network, facts = load_network(path)
-        self.network = network.to(self.device)
-        self.kind = "density" if network.spec.head == "readout" else "map"
+        self.device = torch.device("cpu")
+        self.network, facts = load_network(path)
+        self.kind = "density" if self.network.spec.head == "readout" else "map"
         self.seen = seen_by(facts)
         self.digest = file_digest(path)
         self.features: FeatureCache | None = None
+
+    def move_to(self, device: str) -> None:
+        self.device = find_device(device)
+        self.network.to(self.device)
 
     def prepare(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> None:
         # A dataset's images come back, for this run or another on the same backbone. Loose images rarely do.
@@ -67,3 +72,7 @@ class TrainedModel(Model):
 
     def content_digest(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> str:
         return self.digest
+
+
+def pretrained(name: str) -> TrainedModel:
+    return TrainedModel(name, PRETRAINED)

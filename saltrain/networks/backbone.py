@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from saltrain.networks.spec import NetworkSpec
-from saltrain.support.errors import InputError
+from saltrain.support.errors import InputError, unknown
 
 # The readout joins its levels at this stride, so finer detail is pooled away before it is cached.
 READOUT_STRIDE = 16
@@ -30,7 +30,9 @@ def _create(spec: NetworkSpec, pretrained: bool) -> Any:
         raise InputError(f"Unknown backbone '{spec.backbone}'. {hint}")
     try:
         config = timm.models.get_pretrained_cfg(spec.backbone)
-        options: dict[str, Any] = {"img_size": spec.frame} if config and config.fixed_input_size else {}
+        options: dict[str, Any] = {}
+        if config and config.fixed_input_size:  # a transformer
+            options = {"img_size": spec.frame} | ({"dynamic_img_size": True} if spec.scales != [1] else {})
         if pretrained and config and config.hf_hub_id and (file := _downloaded(config.hf_hub_id)):
             options["pretrained_cfg_overlay"] = {"file": file, "custom_load": False}
         return timm.create_model(spec.backbone, pretrained, features_only=True, out_indices=spec.levels, **options)
@@ -45,7 +47,7 @@ def _create(spec: NetworkSpec, pretrained: bool) -> Any:
 
 
 class Backbone(nn.Module):
-    """Maps B x 3 x H x W images with values from 0 to 255 to one B x C x h x w tensor a level."""
+    """Maps B x 3 x H x W images with values from 0 to 255 to one B x C x h x w tensor a scale and level."""
 
     mean: Tensor
     std: Tensor
@@ -53,8 +55,21 @@ class Backbone(nn.Module):
     def __init__(self, spec: NetworkSpec, pretrained: bool) -> None:
         super().__init__()
         self.frozen = spec.frozen
+        self.held: list[nn.Module] = []
         self.body = _create(spec, pretrained).to(memory_format=torch.channels_last)
-        self.channels: list[int] = self.body.feature_info.channels()
+        self.channels: list[int] = self.body.feature_info.channels() * len(spec.scales)
+        # Smaller copies of the input keep to whole strides, which a transformer's patches need.
+        stride = max(self.body.feature_info.reduction())
+        patched = "patch_embed.proj" in {name.removeprefix("model.") for name, _ in self.body.named_modules()}
+        # Patches that do not fill the input would drop its edge and shift every map.
+        if min(spec.frame) < stride or (patched and any(side % stride for side in spec.frame)):
+            raise InputError(
+                f"{spec.backbone} needs a --model.input_size in multiples of {stride}, got {spec.input_size}."
+            )
+        self.sizes = [
+            None if scale == 1 else [max(round(side * scale / stride), 1) * stride for side in spec.frame]
+            for scale in spec.scales
+        ]
         self.finest = readout_grid(spec) if spec.head == "readout" else None
         for name in ("mean", "std"):
             self.register_buffer(name, 255 * torch.tensor(self.body.pretrained_cfg[name]).view(1, 3, 1, 1))
@@ -63,12 +78,30 @@ class Backbone(nn.Module):
 
     def train(self, mode: bool = True) -> "Backbone":
         super().train(mode and not self.frozen)
+        for module in self.held:
+            module.eval()
         return self
+
+    def hold(self, train_from: str | None, frozen_norm: bool) -> None:
+        """Leave the parts before `train_from` untrained, and with `frozen_norm` every batch norm's statistics."""
+        if frozen_norm:
+            self.held += [module for module in self.modules() if isinstance(module, nn.BatchNorm2d)]
+        if train_from is not None:
+            names = [name.removeprefix("model.") for name, _ in self.body.named_parameters()]
+            inside = [i for i, name in enumerate(names) if f"{name}.".startswith(f"{train_from}.")]
+            if not inside:
+                raise unknown("part for --model.train_from", train_from, dict.fromkeys(n.split(".")[0] for n in names))
+            for weights in list(self.body.parameters())[: inside[0]]:
+                weights.requires_grad_(False)
+            norms = (module for module in self.modules() if isinstance(module, nn.BatchNorm2d))
+            self.held += [norm for norm in norms if not norm.weight.requires_grad]
+        self.train()
 
     def forward(self, images: Tensor) -> list[Tensor]:
         inputs = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        copies = (functional.interpolate(inputs, size, mode="area") if size else inputs for size in self.sizes)
         levels = []
-        for level, channels in zip(self.body(inputs), self.channels, strict=True):
+        for level, channels in zip((each for copy in copies for each in self.body(copy)), self.channels, strict=True):
             if level.shape[1] != channels:  # some transformers put the channels last
                 level = level.permute(0, 3, 1, 2)
             if self.finest and level.shape[2] >= 1.5 * self.finest[0]:

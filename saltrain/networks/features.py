@@ -24,7 +24,14 @@ class FeatureCache:
         self.backbone, spec = network.backbone, network.spec
         self.frame = spec.frame
         self.store = ArrayCache("features")
-        settings = (FEATURE_VERSION, spec.backbone, spec.levels, spec.frame, self.backbone.finest)
+        settings = (
+            FEATURE_VERSION,
+            spec.backbone,
+            spec.levels,
+            spec.frame,
+            self.backbone.finest,
+            *(spec.scales if spec.scales != [1] else ()),
+        )
         self.key = digest(str(settings), weights_digest(self.backbone))
         self.shapes = [level.shape for level in self._levels(np.zeros((1, 1, 3), np.uint8))]
 

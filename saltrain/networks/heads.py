@@ -39,12 +39,15 @@ class LinearHead(nn.Module):
         self.levels = nn.ModuleList(
             nn.Sequential(nn.Conv2d(count, 1, 1, bias=False), nn.BatchNorm2d(1, affine=False)) for count in channels
         )
+        with torch.no_grad():
+            for weights in self.levels.parameters():
+                weights *= 0.1  # before a normalisation, smaller weights turn faster
         self.join = nn.Conv2d(len(channels), 1, 1)
         nn.init.constant_(self.join.weight, 0.01)
         nn.init.zeros_(self.join.bias)  # type: ignore[arg-type]
 
     def forward(self, features: Sequence[Tensor], boxes: Tensor) -> Tensor:
-        maps = [_enlarge(layer(level.float()), self.frame) for layer, level in zip(self.levels, features, strict=True)]
+        maps = [_enlarge(layer(level), self.frame) for layer, level in zip(self.levels, features, strict=True)]
         joined = self.join(torch.cat(maps, dim=1))[:, 0]
         with torch.autocast(joined.device.type, enabled=False):
             return crop(joined.float(), boxes, self.grid)
@@ -75,7 +78,7 @@ class ReadoutHead(nn.Module):
 
     def forward(self, features: Sequence[Tensor], boxes: Tensor) -> Tensor:
         size = max(level.shape[2:] for level in features)
-        joined = sum(_enlarge(layer(level.float()), size) for layer, level in zip(self.levels, features, strict=True))
+        joined = sum(_enlarge(layer(level), size) for layer, level in zip(self.levels, features, strict=True))
         logits = self.decode(joined)[:, 0]
         with torch.autocast(logits.device.type, enabled=False):
             logits = crop(logits.float(), boxes, self.grid) + _enlarge(self.center_bias, self.grid)[0]
@@ -93,4 +96,13 @@ class ReadoutHead(nn.Module):
         return (-0.5 * distance.square()).clamp(min=-20).exp()
 
 
-HEADS: dict[str, type[LinearHead | ReadoutHead]] = {"readout": ReadoutHead, "linear": LinearHead}
+class Heads(nn.ModuleList):
+    """A network's members. It predicts their mean, while in training each answers for its own map."""
+
+    def __init__(self, spec: NetworkSpec, channels: Sequence[int]) -> None:
+        kind = ReadoutHead if spec.head == "readout" else LinearHead
+        super().__init__(kind(spec, channels) for _ in range(spec.members))
+
+    def forward(self, features: Sequence[Tensor], boxes: Tensor) -> Tensor:
+        levels = [level.float() for level in features]
+        return torch.stack([member(levels, boxes) for member in self]).mean(dim=0)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from saltrain.gaze.arrays import Shape
 from saltrain.gaze.resize import placement, resize_and_pad
 from saltrain.networks.backbone import Backbone
-from saltrain.networks.heads import HEADS
+from saltrain.networks.heads import Heads
 from saltrain.networks.spec import NetworkSpec
 
 
@@ -21,7 +21,7 @@ class MultiLevelNetwork(nn.Module):
         super().__init__()
         self.spec = spec
         self.backbone = backbone or Backbone(spec, pretrained)
-        self.head = HEADS[spec.head](spec, self.backbone.channels)
+        self.head = Heads(spec, self.backbone.channels)
 
     def forward(self, images: Tensor, boxes: Tensor) -> Tensor:
         """From a batch of `framed` images and their `box`es to B x h x w maps, each of a whole image."""

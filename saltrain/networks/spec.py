@@ -1,6 +1,6 @@
 """The description of a network, from which it is built again when its weights are loaded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from saltrain.support.errors import InputError, require_choice
@@ -21,6 +21,8 @@ class NetworkSpec:
         head: readout gives a density; linear is one convolution a level and one that joins them.
         width: The readout's channels.
         dropout: The share of the backbone's channels that the readout drops in training.
+        scales: Fractions of the input's size at which the backbone sees the image.
+        members: Readouts that are trained side by side, and whose maps are averaged.
         output_size: Height and width of the map. By default the coarsest whose cells are no larger than sigma.
     """
 
@@ -31,6 +33,8 @@ class NetworkSpec:
     head: HeadName
     width: int
     dropout: float
+    scales: list[float] = field(default_factory=lambda: [1.0])
+    members: int = 1
     output_size: list[int] | None = None
 
     def __post_init__(self) -> None:
@@ -42,8 +46,12 @@ class NetworkSpec:
                 )
         if not self.levels or sorted(set(self.levels)) != list(self.levels):
             raise InputError(f"--model.levels must be distinct and ascending, got {self.levels}.")
-        if self.width < 1 or not 0 <= self.dropout < 1:
-            raise InputError("--model.width must be 1 or more, and --model.dropout from 0 to below 1.")
+        if not (1 <= self.width <= 4096 and 1 <= self.members <= 64 and 0 <= self.dropout < 1):
+            raise InputError(
+                "--model.width must be 1 to 4096, --model.members 1 to 64, and --model.dropout 0 to below 1."
+            )
+        if not self.scales or not all(0 < scale <= 1 for scale in self.scales):
+            raise InputError(f"--model.scales must each be above 0 and at most 1, got {self.scales}.")
 
     @property
     def frame(self) -> tuple[int, int]:

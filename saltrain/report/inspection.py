@@ -94,7 +94,10 @@ def write_contact_sheet(data: Dataset, path: Path) -> None:
         for region in stimulus.regions:
             mask = stretch(region.area().full_mask(stimulus.shape).astype(np.float32), picture.shape[:2])
             if mask.min() < 0.5 < mask.max():
-                axes.contour(mask, [0.5], colors="cyan", linewidths=1, extent=extent, origin="lower")
+                y, x = (
+                    (np.arange(n) + 0.5) * side / n - 0.5 for n, side in zip(mask.shape, (height, width), strict=True)
+                )
+                axes.contour(x, y, mask, [0.5], colors="cyan", linewidths=1)
         points = stimulus.fixations(data.source)
         colours = colormaps["autumn"](0.5 if points.observer is None else points.observer % 7 / 6)
         few = len(points) < 1000

@@ -25,6 +25,9 @@ class ModelConfig(NetworkSpec):
         schedule: step divides the rate by 10 every 3 epochs.
         batch_size: Images a step on each device.
         flip: Mirror half of the training images.
+        train_from: The backbone's first part to train, such as layer3. The parts before it stay as they are.
+        frozen_norm: Keep the statistics of the backbone's batch norm layers as they are.
+        average: Validate and save a moving average of the head's weights, with this decay a step (0.99).
     """
 
     pretrained: bool = True
@@ -36,6 +39,9 @@ class ModelConfig(NetworkSpec):
     schedule: Literal["one_cycle", "step", "constant"]
     batch_size: int
     flip: bool = False
+    train_from: str | None = None
+    frozen_norm: bool = False
+    average: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -47,6 +53,8 @@ class ModelConfig(NetworkSpec):
         for name in ("lr", "backbone_lr", "batch_size"):
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise InputError(f"--model.{name} must be above 0, got {value}.")
+        if self.average is not None and not 0 < self.average < 1:
+            raise InputError(f"--model.average must lie between 0 and 1, got {self.average}.")
         if self.weight_decay < 0:
             raise InputError(f"--model.weight_decay must be 0 or more, got {self.weight_decay}.")
 
@@ -89,6 +97,7 @@ class FitConfig:
         project: The wandb project.
         seed: For the head's first weights, the order of the images, flips and dropout.
         device: auto, cpu, or one like cuda:1.
+        compile: Compile a backbone that is being trained. The first steps take a minute or more.
         workers: Processes that load images. By default none on a CPU, and up to 8 beside a GPU.
     """
 
@@ -105,6 +114,7 @@ class FitConfig:
     project: str | None = None
     seed: int = 0
     device: str = "auto"
+    compile: bool = False
     workers: int | None = None
 
     def __post_init__(self) -> None:

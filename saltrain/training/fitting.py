@@ -29,7 +29,7 @@ from saltrain.training.trainer import make_trainer
 
 CONFIG = "config.yaml"
 # These change where and how fast a run goes, not what it learns, so a resumed run may change them.
-OPERATIONAL = ("logger", "project", "device", "workers")
+OPERATIONAL = ("logger", "project", "device", "compile", "workers")
 OPERATIONAL_TRAINER = ("enable_progress_bar", "enable_model_summary", "log_every_n_steps")
 
 

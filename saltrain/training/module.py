@@ -1,6 +1,7 @@
 """The LightningModule: one backbone, and one head or many."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,12 @@ class SaliencyModule(LightningModule):
         self.plan, self.data = plan, data
         self.settings = plan.config.model
         self.backbone = networks[0].backbone
+        # The networks' own heads are validated and saved. With averaging, copies of them are trained.
         self.heads = nn.ModuleList(network.head for network in networks)
+        self.learners = deepcopy(self.heads) if self.settings.average else None
+        self.heads.requires_grad_(self.learners is None)
+        if plan.config.compile and not self.settings.frozen:
+            self.backbone.body.compile()
         self.strict_loading = not self.settings.frozen
         self._unchecked: list[Tensor] = []
 
@@ -45,17 +51,19 @@ class SaliencyModule(LightningModule):
         step = [self.plan.config.seed, self.current_epoch, batch_idx, self.global_rank]
         seed = int(np.random.SeedSequence(step).generate_state(1)[0])
         losses = []
-        for head, layers, targets in zip(self.plan.heads, self.heads, batch["targets"], strict=True):
+        for head, layers, targets in zip(self.plan.heads, self.learners or self.heads, batch["targets"], strict=True):
             torch.manual_seed(seed)
-            prediction = layers(levels, batch["box"])
+            members = [member(levels, batch["box"]) for member in layers.children()]
+            wanted = Targets(targets, members[0])
             is_density = self.settings.head == "readout"
-            losses.append(weighted_loss(prediction, Targets(targets, prediction), self.settings.loss, is_density))
+            each = [weighted_loss(maps, wanted, self.settings.loss, is_density) for maps in members]
+            losses.append(torch.stack(each).mean())
             self.log(
                 head.key("train/loss"),
                 losses[-1],
                 on_step=False,
                 on_epoch=True,
-                batch_size=len(prediction),
+                batch_size=len(targets),
                 sync_dist=True,
             )
         loss = torch.stack(losses).sum()
@@ -63,6 +71,16 @@ class SaliencyModule(LightningModule):
         if len(self._unchecked) >= CHECK_EVERY:
             self._check_losses()
         return loss
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if self.learners and self.settings.average:
+            # The first steps count equally, so that the random start is soon forgotten.
+            share = max(1 - self.settings.average, 1 / max(self.global_step, 1))
+            for kept, learned in zip(
+                self.heads.state_dict().values(), self.learners.state_dict().values(), strict=True
+            ):
+                if kept.is_floating_point():
+                    kept.lerp_(learned, share)
 
     def _check_losses(self) -> None:
         losses, self._unchecked = self._unchecked, []
@@ -87,9 +105,10 @@ class SaliencyModule(LightningModule):
 
     def configure_optimizers(self) -> Any:
         settings = self.settings
-        groups: list[dict[str, Any]] = [{"params": list(self.heads.parameters()), "lr": settings.lr}]
+        groups: list[dict[str, Any]] = [{"params": list((self.learners or self.heads).parameters()), "lr": settings.lr}]
         if not settings.frozen:
-            groups.append({"params": list(self.backbone.parameters()), "lr": settings.backbone_lr or settings.lr})
+            trained = [weights for weights in self.backbone.parameters() if weights.requires_grad]
+            groups.append({"params": trained, "lr": settings.backbone_lr or settings.lr})
         optimizer: torch.optim.Optimizer
         if settings.optimizer == "sgd":
             optimizer = torch.optim.SGD(groups, settings.lr, MOMENTUM, weight_decay=settings.weight_decay)
@@ -106,4 +125,6 @@ class SaliencyModule(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self.settings.frozen:  # it is built again just as it was, and would be nearly all of the file
             weights = checkpoint["state_dict"]
-            checkpoint["state_dict"] = {name: value for name, value in weights.items() if name.startswith("heads.")}
+            checkpoint["state_dict"] = {
+                name: value for name, value in weights.items() if not name.startswith("backbone.")
+            }

@@ -46,6 +46,7 @@ def starting_point(plan: Plan) -> Start:
     earlier = _earlier_run(config.init)
     torch.manual_seed(config.seed)
     backbone = Backbone(config.model, config.model.pretrained and not earlier)
+    backbone.hold(config.model.train_from, config.model.frozen_norm)
     networks = []
     for head in plan.heads:
         torch.manual_seed(config.seed)

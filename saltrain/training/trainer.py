@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import RichProgressBar
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
@@ -70,6 +71,11 @@ def _arguments(config: FitConfig, folder: Path) -> dict[str, Any]:
         "enable_model_summary": False,
         "enable_progress_bar": sys.stderr.isatty(),
     }
+    if device.type == "cuda" and config.trainer.get("accelerator") != "cpu":
+        # Every input has the frame's size, so cuDNN's search for the fastest convolution pays.
+        defaults["benchmark"] = not config.trainer.get("deterministic")
+        if not config.model.frozen and torch.cuda.is_bf16_supported(including_emulation=False):
+            defaults["precision"] = "bf16-mixed"
     arguments = defaults | config.trainer
     if arguments.get("max_epochs") == 0 or arguments.get("max_steps") == 0:
         raise InputError("A run needs at least one step. Raise --trainer.max_epochs or --trainer.max_steps.")

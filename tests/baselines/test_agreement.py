@@ -21,17 +21,14 @@ if not ((REFERENCE / "index.csv").exists() and STIMULI.exists()):
     pytest.skip("needs OSIE and the reference maps", allow_module_level=True)
 
 FLOORS = {
-    row["model"]: float(row["min_cc"])
-    for row in csv.DictReader((REFERENCE / "index.csv").read_text().splitlines())
+    row["model"]: float(row["min_cc"]) for row in csv.DictReader((REFERENCE / "index.csv").read_text().splitlines())
 }
 
 
 def correlation(name, reference):
     with Image.open(STIMULI / f"{reference.stem}.jpg") as image, Image.open(reference) as original:
         saliency = Image.fromarray(BASELINES[name](np.asarray(image.convert("RGB"))))
-        shrunk = saliency.resize(image.size, Image.Resampling.BILINEAR).resize(
-            original.size, Image.Resampling.BOX
-        )
+        shrunk = saliency.resize(image.size, Image.Resampling.BILINEAR).resize(original.size, Image.Resampling.BOX)
         return np.corrcoef(np.ravel(shrunk), np.ravel(original))[0, 1]
 
 

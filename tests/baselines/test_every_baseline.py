@@ -66,9 +66,7 @@ def test_awkward_images_give_a_finite_map(name, kind):
 
 
 # The others draw their own priors or their zero-padded borders on a blank image, as the originals do.
-FLAT_ON_BLANK = (
-    "itti gbvs bms aim sun frequency_tuned sdsr_local sdsr_global aws swd torralba random_cs rarity"
-)
+FLAT_ON_BLANK = "itti gbvs bms aim sun frequency_tuned sdsr_local sdsr_global aws swd torralba random_cs rarity"
 
 
 @pytest.mark.parametrize("name", FLAT_ON_BLANK.split())
@@ -81,9 +79,7 @@ def test_an_odd_disc_pops_out(name):
     """A bright orange disc among dull ones. Its mirror image is a distractor, so no centre bias can pass."""
     rows, columns = np.indices((300, 400))
     discs = {
-        (y, x): np.hypot(rows - y + 0.5, columns - x + 0.5)
-        for y in (60, 120, 180, 240)
-        for x in range(50, 400, 60)
+        (y, x): np.hypot(rows - y + 0.5, columns - x + 0.5) for y in (60, 120, 180, 240) for x in range(50, 400, 60)
     }
     image = np.full((300, 400, 3), 90, np.uint8)
     for place, distance in discs.items():

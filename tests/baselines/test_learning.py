@@ -42,9 +42,7 @@ def test_generalised_gaussians_are_recovered(learning):
 
 @pytest.mark.filterwarnings("ignore:FastICA did not converge")
 def test_learned_filters_have_the_shipped_layout(monkeypatch, tmp_path):
-    run(
-        monkeypatch, "learn_filters.py", "--limit", 4, "--patches", 2000, "--iterations", 2, "--out", tmp_path
-    )
+    run(monkeypatch, "learn_filters.py", "--limit", 4, "--patches", 2000, "--iterations", 2, "--out", tmp_path)
     for name in ("aim", "sun", "icl"):
         with np.load(tmp_path / f"{name}.npz") as arrays:
             assert {key: array.shape for key, array in arrays.items()} == {

@@ -35,9 +35,7 @@ def test_filter_bank_is_a_correlation(size, depth, more_rows, more_columns):
 def test_resizing_matches_pillow_away_from_the_edges(kernel, shape):
     plane = np.random.default_rng(0).random((70, 90), np.float32)
     expected = np.asarray(Image.fromarray(plane).resize(shape[::-1], Image.Resampling[kernel.upper()]))
-    np.testing.assert_allclose(
-        getattr(resize, kernel)(plane, shape)[5:-5, 5:-5], expected[5:-5, 5:-5], atol=1e-4
-    )
+    np.testing.assert_allclose(getattr(resize, kernel)(plane, shape)[5:-5, 5:-5], expected[5:-5, 5:-5], atol=1e-4)
 
 
 def test_lab_of_the_primaries():
@@ -75,9 +73,7 @@ def test_bms_floods_every_threshold_as_labelling_would():
 def test_covsal_moments_and_pruning_are_exact():
     features, block, count = covsal._features(texture(90, 90), seed=0), 64, 8
     windows = [
-        features[
-            max(block * row, 1) : block * (row + 1) + 1, max(block * column, 1) : block * (column + 1) + 1
-        ]
+        features[max(block * row, 1) : block * (row + 1) + 1, max(block * column, 1) : block * (column + 1) + 1]
         for row, column in np.ndindex(count, count)
     ]
     covariances = [np.cov(window.reshape(-1, 7).T, bias=True) for window in windows]
@@ -89,9 +85,7 @@ def test_covsal_moments_and_pruning_are_exact():
             if 0 < np.abs(cell - place).max() <= 3
         ]
         expected.append(np.mean(sorted(distances)[: len(distances) // 10]))
-    np.testing.assert_allclose(
-        covsal._block_saliency(features, block, 0.1, False).ravel(), expected, rtol=5e-3
-    )
+    np.testing.assert_allclose(covsal._block_saliency(features, block, 0.1, False).ravel(), expected, rtol=5e-3)
 
 
 def test_sdsr_global_matches_explicit_features():
@@ -132,10 +126,6 @@ def test_edn_networks_match_direct_evaluation(start, layers):
         kernels -= kernels.mean(axis=1, keepdims=True)
         kernels /= np.linalg.norm(kernels, axis=1, keepdims=True)
         patches = patch_vectors(np.pad(planes, [(size // 2, size // 2)] * 2 + [(0, 0)]), size)
-        pooled = window_sums(np.clip(patches @ kernels.T, low, high) ** order, window)[::2, ::2] ** (
-            1 / order
-        )
+        pooled = window_sums(np.clip(patches @ kernels.T, low, high) ** order, window)[::2, ::2] ** (1 / order)
         planes = direct_normalisation(pooled, *normalising)
-    np.testing.assert_allclose(
-        random_networks.respond(pixels, start, layers), planes, atol=1e-3 * np.abs(planes).max()
-    )
+    np.testing.assert_allclose(random_networks.respond(pixels, start, layers), planes, atol=1e-3 * np.abs(planes).max())

@@ -94,7 +94,7 @@ def test_a_finished_run_is_kept_and_changed_settings_are_refused(tmp_path, tiny_
     run = shutil.copytree(tiny_run, tmp_path / "run")
     written = (run / "model.safetensors").stat().st_mtime_ns
     saltrain.fit(run, **TINY)
-    with pytest.raises(InputError, match=r"model\.lr was 0\.003, now 0\.5"):
+    with pytest.raises(InputError, match=r"model\.lr was 0\.01, now 0\.5"):
         saltrain.fit(run, **tiny(model={"lr": 0.5}))
     with pytest.raises(InputError, match="results of `saltrain fit`"):
         saltrain.evaluate("center", saltrain.load_dataset(limit=2), out=run)

@@ -26,9 +26,7 @@ def _gabors(orientations: int) -> FilterBank:
 def orientation_maps(intensity: np.ndarray, orientations: int) -> list[np.ndarray]:
     # The kernels ignore a constant, and without it a flat image gives zeros instead of rounding noise.
     responses = np.abs(_gabors(orientations).same(intensity - intensity[0, 0], "edge"))
-    return [
-        border_ramp(responses[..., i] + responses[..., orientations + i], 13) for i in range(orientations)
-    ]
+    return [border_ramp(responses[..., i] + responses[..., orientations + i], 13) for i in range(orientations)]
 
 
 def smoothed(total: np.ndarray, blur_fraction: float) -> np.ndarray:

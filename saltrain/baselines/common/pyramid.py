@@ -13,9 +13,7 @@ def _halving_taps(length: int, kernel: tuple[int, ...]) -> Taps:
     return indices.clip(0, length - 1), weights / weights.sum(axis=1, keepdims=True)
 
 
-def pyramid(
-    image: np.ndarray, depth: int, kernel: tuple[int, ...] = BINOMIAL, smallest: int = 1
-) -> list[np.ndarray]:
+def pyramid(image: np.ndarray, depth: int, kernel: tuple[int, ...] = BINOMIAL, smallest: int = 1) -> list[np.ndarray]:
     """Levels 0 to `depth`, each half the last. A level with a side of `smallest` or less is passed on.
 
     The kernel's last tap falls on input 2i + 3, and it is renormalised where taps fall outside.

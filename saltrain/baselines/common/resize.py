@@ -59,9 +59,7 @@ def _taps(source: int, target: int, cubic: bool) -> Taps:
 
 def _resize(image: np.ndarray, shape: Shape, cubic: bool) -> np.ndarray:
     # Averaging a huge side down first bounds the memory, and at 8 samples to 1 barely changes the kernel.
-    rows, columns = (
-        min(side, max(2 * MAX_SIDE, 8 * target)) for side, target in zip(image.shape, shape, strict=False)
-    )
+    rows, columns = (min(side, max(2 * MAX_SIDE, 8 * target)) for side, target in zip(image.shape, shape, strict=False))
     if (rows, columns) != image.shape[:2]:
         image = by_area(image, (rows, columns))
     return resample(image, _taps(rows, shape[0], cubic), _taps(columns, shape[1], cubic))

@@ -1,0 +1,30 @@
+"""`saltrain export`."""
+
+from pathlib import Path
+
+from saltrain.support.errors import InputError
+from saltrain.support.options import new_parser, parse_arguments
+
+
+def run(argv: list[str]) -> None:
+    parser = new_parser("saltrain export", "Write a network as ONNX: an HxWx3 uint8 image in, an HxW map out.")
+    parser.add_argument("model", metavar="MODEL", help="A run folder, or pretrained.")
+    parser.add_argument("--out", type=str, required=True, metavar="FILE.onnx")
+    parser.add_argument("--overwrite", type=bool, default=False, help="Replace the file if it exists.")
+    options = parse_arguments(parser, argv)
+    path = Path(options.out)
+    if path.suffix != ".onnx" or path.is_dir():
+        raise InputError(f"--out must name a .onnx file, got {path}.")
+    if path.exists() and not options.overwrite:
+        raise InputError(f"{path} exists. Choose another --out, or pass --overwrite true to replace it.")
+
+    from saltrain.models.loading import load_model
+    from saltrain.models.trained import TrainedModel
+    from saltrain.networks.export import CHECKED_SHAPES, export_onnx
+
+    model = load_model(options.model, device="cpu")
+    if not isinstance(model, TrainedModel):
+        raise InputError(f"{model.name} is not a network. Export a run folder, or pretrained.")
+    difference = export_onnx(model.network, path, model)
+    sizes = " and ".join(f"{width}x{height}" for height, width in CHECKED_SHAPES)
+    print(f"Wrote {path}. At {sizes} it differs from torch by at most {difference:.3%} of the map's range.")

@@ -1,0 +1,21 @@
+"""Make a run's head the package's `pretrained` model.
+
+saltrain fit --config pretrained --out runs/pretrained
+python scripts/package_pretrained.py runs/pretrained
+"""
+
+import sys
+from pathlib import Path
+
+from saltrain.models.trained import PRETRAINED
+from saltrain.networks import WEIGHTS
+from saltrain.networks.backbone import Backbone
+from saltrain.networks.features import weights_digest
+from saltrain.networks.weights import load_network, save_network
+
+if __name__ == "__main__":
+    network, facts = load_network(Path(sys.argv[1]) / WEIGHTS)
+    if weights_digest(network.backbone) != weights_digest(Backbone(network.spec, pretrained=True)):
+        sys.exit("This run's backbone is not the published one, so its head cannot be shipped alone.")
+    save_network(PRETRAINED, network, facts, head_only=True)
+    print(f"Wrote {PRETRAINED}, {PRETRAINED.stat().st_size / 1e6:.1f} MB")

@@ -1,0 +1,63 @@
+import json
+
+import numpy as np
+import pytest
+from pycocotools import mask as rle
+
+import saltrain
+from saltrain import InputError
+from tests.datasets import layouts
+
+BOX = np.zeros(layouts.SHAPE, np.uint8)
+BOX[4:12, 20:36] = 1
+
+
+def runs(mask):
+    flat = mask.ravel(order="F")
+    return np.diff([0, *np.flatnonzero(np.diff(flat)) + 1, flat.size]).tolist()
+
+
+def instances(path, file_name, scale=1):
+    large = np.kron(BOX, np.ones((scale, scale), np.uint8))
+    packed = rle.encode(np.asfortranarray(large))
+    shapes = [
+        {"segmentation": [[scale * v for v in (20, 4, 36, 4, 36, 12, 20, 12)]]},
+        {
+            "segmentation": {"size": large.shape, "counts": runs(large)},
+            "attributes": {"moving": True, "occluded": False},
+        },
+        {"segmentation": {"size": large.shape, "counts": packed["counts"].decode()}, "attributes": ["big/small"]},
+        {"segmentation": [], "bbox": [scale * v for v in (20, 4, 16, 8)], "category_id": 2},
+    ]
+    content = {
+        "images": [
+            {"id": 7, "file_name": file_name, "height": large.shape[0], "width": large.shape[1]},
+            {"id": 8, "file_name": "other.jpg"},
+        ],
+        "categories": [{"id": 1, "name": "dog"}, {"id": 2, "name": "background"}, {"id": 3, "name": "unused"}],
+        "annotations": [{"image_id": 7, "category_id": 1} | shape for shape in shapes]
+        + [{"image_id": 8, "category_id": 3}],
+    }
+    path.write_text(json.dumps(content))
+    return path
+
+
+@pytest.mark.parametrize(("file_name", "scale"), [("COCO_val2014_000000000100.jpg", 1), ("000000000100.jpg", 2)])
+def test_polygons_runs_and_boxes_give_the_same_region(tmp_path, file_name, scale):
+    layouts.salicon(tmp_path)
+    data = saltrain.load_dataset("salicon", tmp_path, regions=instances(tmp_path / "instances.json", file_name, scale))
+    for region in data[0].regions:
+        np.testing.assert_array_equal(region.area().full_mask(layouts.SHAPE), BOX)
+    assert [r.attributes for r in data[0].regions] == [
+        ("dog",),
+        ("dog", "moving"),
+        ("dog", "big-small"),
+        ("background (category)",),
+    ]
+    table = saltrain.evaluate("human:mouse", data, ["cc"]).contextual.set_index("attribute")
+    assert table["n"].max() == 1 and table["mean"]["dog"] == pytest.approx(1) and "unused" not in table.index
+
+
+def test_a_file_for_other_images_is_refused(tmp_path):
+    with pytest.raises(InputError, match="No file_name"):
+        saltrain.load_dataset("scenes", regions=instances(tmp_path / "instances.json", "cat.jpg"))
