@@ -33,7 +33,14 @@ def load_dataset(
     for option in options:
         if option not in known:
             raise unknown("data option", option, known)
-    given = {"name": name, "root": root, "source": source, "sigma": sigma, "split": split, "limit": limit} | options
+    given: dict[str, Any] = {
+        "name": name,
+        "root": root,
+        "source": source,
+        "sigma": sigma,
+        "split": split,
+        "limit": limit,
+    } | options
     paths = {key: os.fspath(value) for key, value in given.items() if isinstance(value, os.PathLike)}
     spec = DataSpec(**given | paths)
     data = select(read_catalog(spec), spec)

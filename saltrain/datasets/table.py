@@ -67,7 +67,7 @@ def read(root: Path, spec: DataSpec) -> Catalog:
     )
 
 
-def _constant(label: str, count: int) -> pd.Categorical:
+def _constant(label: str, count: int) -> "pd.Categorical[str]":
     return pd.Categorical.from_codes(np.zeros(count, np.int8), pd.Index([label], dtype=str))
 
 

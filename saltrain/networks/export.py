@@ -99,6 +99,6 @@ def export_onnx(network: MultiLevelNetwork, path: Path, in_torch: Callable[[np.n
             difference = float(np.maximum(difference, np.abs(found - expected).max() / (np.ptp(expected) or 1)))
         if not difference <= TOLERANCE:
             raise InputError(
-                f"The ONNX graph of {network.spec.backbone} differs from torch by {difference:.1%}, so it was not written."
+                f"The graph of {network.spec.backbone} differs from torch by {difference:.1%}, so it was not written."
             )
     return difference

@@ -41,7 +41,7 @@ class LinearHead(nn.Module):
         )
         with torch.no_grad():
             for weights in self.levels.parameters():
-                weights *= 0.1  # before a normalisation, smaller weights turn faster
+                weights.mul_(0.1)  # before a normalisation, smaller weights turn faster
         self.join = nn.Conv2d(len(channels), 1, 1)
         nn.init.constant_(self.join.weight, 0.01)
         nn.init.zeros_(self.join.bias)  # type: ignore[arg-type]

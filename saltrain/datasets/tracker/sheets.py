@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import charset_normalizer
 import numpy as np
@@ -143,6 +143,7 @@ def _table(label: str, text: TextIO, spec: DataSpec, images: ImageNames) -> Shee
     text.seek(0)
     for _ in range(number):
         text.readline()
+    missing: Any = {i: list(MISSING) for role, i in columns.items() if role in NUMERIC}
     chunks = pd.read_csv(
         text,
         sep=separator,
@@ -151,7 +152,7 @@ def _table(label: str, text: TextIO, spec: DataSpec, images: ImageNames) -> Shee
         usecols=sorted(set(columns.values())),
         index_col=False,
         dtype={i: "category" for role, i in columns.items() if role not in NUMERIC},
-        na_values={i: list(MISSING) for role, i in columns.items() if role in NUMERIC},
+        na_values=missing,
         keep_default_na=False,
         decimal=decimal,
         skipinitialspace=True,

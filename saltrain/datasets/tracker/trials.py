@@ -39,7 +39,7 @@ def one_row_a_fixation(rows: pd.DataFrame) -> pd.DataFrame:
     """Where a fixation is repeated on each of its samples, keep the first."""
     trial = pd.Series(_trial(rows), name="trial number")
     repeated = pd.concat([trial, rows[["order", "x", "y"]]], axis=1).duplicated()
-    between = repeated.any() & rows["x"].isna()  # the samples of saccades and blinks
+    between = rows["x"].isna() & bool(repeated.any())  # the samples of saccades and blinks
     return _keep(rows, ~(repeated | between))
 
 

@@ -1,0 +1,88 @@
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import saltrain
+from saltrain import InputError
+from saltrain.networks.backbone import Backbone
+from saltrain.networks.multilevel import MultiLevelNetwork, box, framed
+from saltrain.networks.spec import NetworkSpec
+from saltrain.networks.weights import save_network
+from tests.miniatures import noise_image, tiny
+
+
+def spec(**changes):
+    settings = {
+        "backbone": "test_resnet",
+        "levels": [1, 2],
+        "input_size": [64, 96],
+        "frozen": True,
+        "head": "readout",
+        "width": 4,
+        "dropout": 0,
+    }
+    return NetworkSpec(**settings | changes)
+
+
+@pytest.mark.parametrize("scales", [[1.0], [1.0, 0.5]])
+@pytest.mark.parametrize("backbone", ["test_resnet", "test_vit", "test_convnext", "test_efficientnet"])
+def test_any_family_of_backbone_gives_a_density_of_the_image_alone(backbone, scales):
+    network = MultiLevelNetwork(spec(backbone=backbone, scales=scales, members=2, output_size=[12, 16])).eval()
+    shapes = [(200, 50), (30, 90)]
+    images = torch.stack([framed(noise_image(shape), (64, 96)) for shape in shapes])
+    maps = network(images, torch.stack([box(shape, (64, 96)) for shape in shapes]))
+    assert maps.shape == (2, 12, 16) and (maps > 0).all() and maps.sum(dim=(1, 2)).tolist() == pytest.approx([1, 1])
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"backbone": "hf-hub:someone/model"}, "Unknown backbone"),
+        ({"backbone": "test_vit", "input_size": [70, 96]}, "multiples of 16"),
+    ],
+)
+def test_refused_backbones(changes, cause):
+    with pytest.raises(InputError, match=cause):
+        Backbone(spec(**changes), pretrained=False)
+
+
+def test_fine_tuning_moves_only_the_later_weights(tmp_path, tiny_run):
+    model = {"frozen": False, "train_from": "layer3", "frozen_norm": True}
+    run = saltrain.fit(tmp_path, **tiny(init=str(tiny_run), model=model, trainer={"max_epochs": 1}))
+    before, after = (load_file(folder / "model.safetensors") for folder in (tiny_run, run))
+    moved = [name for name in before if name.startswith("backbone") and not torch.equal(before[name], after[name])]
+    assert moved and all("layer3" in name and "running" not in name for name in moved)
+
+
+def test_the_saved_weights_are_the_average_of_the_trained_ones(tmp_path):
+    def weights(name, steps, **model):
+        settings = tiny(model={"schedule": "constant"} | model, trainer={"max_steps": steps}, monitor="last")
+        return load_file(saltrain.fit(tmp_path / name, **settings) / "model.safetensors")["head.0.center_bias"]
+
+    torch.testing.assert_close(weights("averaged", 2, average=0.9), (weights("one", 1) + weights("two", 2)) / 2)
+
+
+def test_a_compiled_backbone_saves_weights_that_load(tmp_path, monkeypatch):
+    compiled, compile_ = [], torch.compile
+    monkeypatch.setattr(torch, "compile", lambda function: compiled.append(1) or compile_(function, backend="eager"))
+    run = saltrain.fit(tmp_path, "paper", **tiny(compile=True, data={"limit": 8}, trainer={"max_epochs": 1}))
+    assert compiled and saltrain.load_model(run)(noise_image((9, 9))).shape == (9, 9)
+
+
+def test_a_later_format_is_refused_clearly(tmp_path):
+    save_network(tmp_path / "model.safetensors", MultiLevelNetwork(spec()), {"format_version": 2})
+    with pytest.raises(InputError, match="Upgrade saltrain"):
+        saltrain.load_model(tmp_path)
+
+
+def test_onnx_agrees_with_torch_at_sizes_that_export_did_not_check(tmp_path, tiny_run, cli, scenes):
+    cli(f"export {tiny_run} --out {tmp_path / 'a.onnx'}")
+    session, model = onnxruntime.InferenceSession(tmp_path / "a.onnx"), saltrain.load_model(tiny_run)
+    image = scenes[0].image()
+    for pixels in (image, image[:, :101].copy(), image[:20, :70].copy()):
+        expected = model(pixels)
+        np.testing.assert_allclose(session.run(None, {"image": pixels})[0], expected, atol=0.01 * np.ptp(expected))
+    assert "exists" in cli(f"export {tiny_run} --out {tmp_path / 'a.onnx'}", status=2)
+    assert "not a network" in cli(f"export center --out {tmp_path / 'b.onnx'}", status=2)
