@@ -7,7 +7,6 @@ It takes the options of `saltrain evaluate`. Maps stay in the cache and scores i
 or an interrupted run repeats nothing.
 """
 
-import os
 import sys
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from saltrain.cli.evaluate import evaluate_and_print, parse
 from saltrain.cli.main import guarded
 from saltrain.evaluation.leakage import guard
 from saltrain.support.files import digest
+from saltrain.support.threads import cores
 
 
 def run(argv: list[str]) -> None:
@@ -31,7 +31,7 @@ def run(argv: list[str]) -> None:
             options["model"].remove(name)
     options["out"] = options["out"] or Path("runs", f"baselines-{data.name}-{digest(*argv)[:6]}")
     if options["workers"] is None:
-        options["workers"] = os.cpu_count()
+        options["workers"] = cores()
     evaluate_and_print(options)
 
 

@@ -11,6 +11,6 @@ set -euo pipefail
 export HF_HUB_OFFLINE=1
 
 # One image on each of the eight devices is the recipe's batch of 8; batch norm is then shared between them.
-srun saltrain fit --config paper --data.name salicon --out runs/salicon \
+srun --kill-on-bad-exit=1 saltrain fit --config paper --data.name salicon --out runs/salicon \
   --trainer.num_nodes 2 --trainer.devices 4 --trainer.strategy ddp \
   --model.batch_size 1 --trainer.sync_batchnorm true

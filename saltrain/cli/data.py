@@ -1,10 +1,10 @@
 """`saltrain data`."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from saltrain.datasets.spec import DataSpec
 from saltrain.support.errors import InputError
+from saltrain.support.files import user_path
 from saltrain.support.options import instantiate, new_parser, parse_arguments
 
 
@@ -31,15 +31,12 @@ def _inspect(spec: DataSpec, out: str | None, overwrite: bool) -> None:
     from saltrain.report.inspection import facts, write_contact_sheet
     from saltrain.support.cache import cache_root
 
-    sheet = Path(out).expanduser() if out else cache_root() / "sheets"
+    sheet = user_path(out) if out else cache_root() / "sheets"
     if sheet.suffix.lower() != ".png":
         sheet /= f"{spec.name}.png"
     if out and sheet.exists() and not overwrite:
         raise InputError(f"{sheet} exists. Choose another --out, or pass --overwrite true to replace it.")
-    catalog = read_catalog(spec)
-    # Looking at data needs no sigma, so none is asked for.
-    sigma = spec.sigma or (1 if catalog.has_points else None)
-    data = select(catalog, replace(spec, split=spec.split or "all", sigma=sigma))
+    data = select(read_catalog(spec), replace(spec, split=spec.split or "all"), needs_sigma=False)
     print(f"{data.name}, split {data.split}")
     for name, text in facts(data):
         print(f"  {name:16}{text}", flush=True)

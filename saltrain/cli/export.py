@@ -1,8 +1,7 @@
 """`saltrain export`."""
 
-from pathlib import Path
-
 from saltrain.support.errors import InputError
+from saltrain.support.files import user_path
 from saltrain.support.options import new_parser, parse_arguments
 
 
@@ -12,7 +11,7 @@ def run(argv: list[str]) -> None:
     parser.add_argument("--out", type=str, required=True, metavar="FILE.onnx")
     parser.add_argument("--overwrite", type=bool, default=False, help="Replace the file if it exists.")
     options = parse_arguments(parser, argv)
-    path = Path(options.out)
+    path = user_path(options.out)
     if path.suffix != ".onnx" or path.is_dir():
         raise InputError(f"--out must name a .onnx file, got {path}.")
     if path.exists() and not options.overwrite:

@@ -39,12 +39,13 @@ def _print_best(folder: Path, monitor: str) -> None:
     from saltrain.cli.printing import print_means
     from saltrain.support.output import read_record
 
-    best = (read_record(folder) or {})["best_epoch"]
-    for name, epoch in (best if isinstance(best, dict) else {"": best}).items():
+    best = (read_record(folder) or {})["best_step"]
+    for name, step in (best if isinstance(best, dict) else {"": best}).items():
         history = pd.read_csv(folder / name / "metrics.csv")
-        logged = history[history["epoch"] == epoch].filter(regex="^val").iloc[-1:].melt().dropna()
+        history = history[history["step"] == step]
+        logged = history.filter(regex="^val").melt().dropna()
         rows = [(*key.rsplit("/", 1), mean) for key, mean in logged.itertuples(index=False)]
         if rows:
             table = pd.DataFrame(rows, columns=["set", "metric", "mean"])
-            print_means(f"Epoch {epoch}, chosen by --monitor {monitor}", table, "set")
+            print_means(f"Epoch {history['epoch'].item()}, chosen by --monitor {monitor}", table, "set")
         print(f"\nThe model is {folder / name}")

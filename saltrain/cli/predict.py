@@ -1,12 +1,11 @@
 """`saltrain predict`."""
 
-from dataclasses import asdict
-from pathlib import Path
 from typing import Literal
 
 from saltrain.cli.common import add_model_options, add_output
 from saltrain.datasets.spec import DataSpec
 from saltrain.support.errors import InputError
+from saltrain.support.files import user_path
 from saltrain.support.options import instantiate, new_parser, parse_arguments
 
 
@@ -26,15 +25,19 @@ def run(argv: list[str]) -> None:
     if bool(options["images"]) == any(word.startswith("--data") for word in argv):
         raise InputError("Give either images and folders, or a dataset with --data.name.")
 
-    from saltrain.datasets.loading import load_dataset
+    from saltrain.datasets.loading import read_catalog, select
+    from saltrain.datasets.records import Dataset
     from saltrain.models.loading import load_model
+    from saltrain.models.people import FromFixations
     from saltrain.report.prediction import loose_stimuli, write_maps
     from saltrain.support.progress import log
 
-    out = Path(options["out"])
-    images = loose_stimuli(options["images"], out) if options["images"] else load_dataset(**asdict(options["data"]))
+    out = user_path(options["out"])
+    loose = loose_stimuli(options["images"], out)
     model = load_model(options["model"], map_kind=options["map_kind"], device=options["device"])
-    if not options["images"]:
-        log.info("Predicting %s", images)
+    spec = options["data"]
+    images = loose or select(read_catalog(spec), spec, needs_sigma=isinstance(model, FromFixations))
+    if isinstance(images, Dataset):
+        log.info("Predicting split %s of %s", images.split, images.name)
     paths = write_maps(model, images, out, options["format"], options["overlay"], options["overwrite"])
     print(f"The map is {paths[0]}" if len(paths) == 1 else f"{len(paths)} maps are in {out}")

@@ -12,14 +12,17 @@ import numpy as np
 from PIL import Image
 from pycocotools import mask as rle
 
-from saltrain.datasets.layout import ImageNames, named_files
+from saltrain.datasets.layout import named_files
+from saltrain.datasets.names import ImageNames
 from saltrain.datasets.records import Catalog, Stimulus
 from saltrain.gaze.arrays import Shape
 from saltrain.gaze.regions import OVERALL, Region
+from saltrain.gaze.resize import ASPECT_TOLERANCE
 from saltrain.support.errors import InputError, listing
 from saltrain.support.files import reading
 from saltrain.support.progress import log
 
+BOOKKEEPING = ("rotation", "track_id", "keyframe")  # CVAT lists these among the attributes
 Instance = tuple[dict[str, Any], tuple[str, ...]]
 
 
@@ -29,20 +32,23 @@ def with_regions(catalog: Catalog, given: str) -> Catalog:
     names = ImageNames({s.id: s.pixels if isinstance(s.pixels, Path) else Path(s.id) for s in catalog.stimuli})
     # COCO's 2017 files name the same images by their twelve digits alone.
     by_number = {match[1]: s.id for s in catalog.stimuli if (match := re.fullmatch(r"COCO_\w+_(\d{12})", s.id))}
+    resized = set(by_number.values())  # SALICON stretched them all to one size
     readers, attributes = {}, set[str]()
     for path in files:
         with reading(path, "instances in COCO's format"):
             content = json.loads(path.read_bytes())
-            categories = {category["id"]: category["name"] for category in content.get("categories", [])}
+            categories = {str(category["id"]): category["name"] for category in content.get("categories", [])}
             instances: dict[Any, list[Instance]] = {}
             for image in content["images"]:
                 if id_ := names.find(image["file_name"]) or by_number.get(Path(image["file_name"]).stem):
                     size = (image["height"], image["width"]) if image.get("height") else None
-                    readers[id_] = partial(_regions, path, instances.setdefault(image["id"], []), size)
+                    readers[id_] = partial(
+                        _regions, path, instances.setdefault(str(image["id"]), []), size, id_ in resized
+                    )
             for annotation in content["annotations"]:
-                if annotation["image_id"] in instances:
+                if str(annotation["image_id"]) in instances:
                     labels = tuple(dict.fromkeys(map(_loggable, _attributes(annotation, categories))))
-                    instances[annotation["image_id"]].append((annotation, labels))
+                    instances[str(annotation["image_id"])].append((annotation, labels))
                     attributes.update(labels)
     if not readers:
         raise InputError(
@@ -56,13 +62,17 @@ def with_regions(catalog: Catalog, given: str) -> Catalog:
 
 
 def _attributes(annotation: dict[str, Any], categories: dict[Any, str]) -> Iterator[str]:
-    if annotation.get("category_id") in categories:
-        yield categories[annotation["category_id"]]
+    if categories and annotation.get("category_id") is not None:
+        if (category := str(annotation["category_id"])) not in categories:
+            raise ValueError(f"annotation {annotation.get('id')} has the unlisted category {category}")
+        yield categories[category]
     given = annotation.get("attributes") or []
     if not isinstance(given, dict):
         yield from [given] if isinstance(given, str) else map(str, given)
         return
     for name, value in given.items():
+        if name in BOOKKEEPING:
+            continue
         if str(value).lower() in ("true", "yes") or (isinstance(value, int | float) and value > 0):
             yield name
         elif isinstance(value, str) and value.lower() not in ("", "false", "no"):
@@ -74,7 +84,14 @@ def _loggable(name: str) -> str:
     return f"{name} (category)" if name in OVERALL or not name else name.replace("/", "-")
 
 
-def _regions(path: Path, instances: Sequence[Instance], size: Shape | None, shape: Shape) -> list[Region]:
+def _regions(
+    path: Path, instances: Sequence[Instance], size: Shape | None, stretched: bool, shape: Shape
+) -> list[Region]:
+    if size and not stretched and abs(size[0] * shape[1] / (size[1] * shape[0]) - 1) > ASPECT_TOLERANCE:
+        raise InputError(
+            f"{path} annotates an image of {size[1]}x{size[0]} that is {shape[1]}x{shape[0]} here. "
+            "Correct its width and height, or use the images that were annotated."
+        )
     with reading(path, "instances in COCO's format"):
         return [Region.from_mask(_mask(annotation, size or shape, shape), labels) for annotation, labels in instances]
 
@@ -88,12 +105,14 @@ def _mask(annotation: dict[str, Any], size: Shape, shape: Shape) -> np.ndarray:
                 raise ValueError(f"the runs of annotation {annotation.get('id')} do not add up to its size")
             outline = rle.frPyObjects(outline, *outline["size"])
         return np.asarray(Image.fromarray(rle.decode(outline)).resize(shape[::-1], Image.Resampling.NEAREST))
-    if outline and not isinstance(outline[0], list):
+    if outline and (not isinstance(outline[0], list) or len(outline[0]) == 2):  # one polygon, flat or in pairs
         outline = [outline]
-    polygons = [polygon for polygon in outline or [] if len(polygon) >= 6]
+    polygons = [polygon for polygon in outline or [] if np.size(polygon) >= 6]
     if not polygons:
         x, y, width, height = annotation["bbox"]
         polygons = [[x, y, x + width, y, x + width, y + height, x, y + height]]
+    if 0 < max(map(np.max, polygons)) <= 1 and any((np.ravel(polygon) % 1).any() for polygon in polygons):
+        raise ValueError(f"annotation {annotation.get('id')} is in fractions of the image, and COCO's are in pixels")
     scale = np.divide(shape, size)[::-1]
     scaled = [(np.reshape(polygon, (-1, 2)) * scale).ravel().tolist() for polygon in polygons]
     return np.asarray(rle.decode(rle.merge(rle.frPyObjects(scaled, *shape))))

@@ -14,16 +14,18 @@ from saltrain.gaze.arrays import Shape
 from saltrain.gaze.fixations import Fixations
 from saltrain.gaze.map_files import MAP_SUFFIXES, read_map
 from saltrain.support.errors import InputError, listing
-from saltrain.support.files import find_files
+from saltrain.support.files import find_files, user_path
 
 
 def paired(images: Mapping[str, Path], files: Sequence[Path], kind: str) -> dict[str, Path]:
     """Each image's file: the one with its stem, in any letter case, or with its stem and one more word."""
     exact: dict[str, list[Path]] = {}
     longer: dict[str, list[Path]] = {}
+    stems = {image.stem.casefold() for image in images.values()}
     for file in files:
         exact.setdefault(stem := file.stem.casefold(), []).append(file)
-        longer.setdefault(re.sub(r"[_.-][a-z]+$", "", stem), []).append(file)
+        if stem not in stems:
+            longer.setdefault(re.sub(r"[_.-][a-z]+$", "", stem), []).append(file)
     pairs, missing = {}, []
     for id_, image in images.items():
         found = exact.get(stem := image.stem.casefold()) or longer.get(stem, [])
@@ -91,7 +93,7 @@ def _subfolder(root: Path, *names: str) -> Path | None:
 
 def read(root: Path, spec: DataSpec) -> Catalog:
     if spec.fixations or spec.maps:
-        folders = [Path(given).expanduser() if given else None for given in (spec.fixations, spec.maps)]
+        folders = [user_path(given) if given else None for given in (spec.fixations, spec.maps)]
     else:
         folders = [_subfolder(root, "fixations"), _subfolder(root, "maps")]
     given = [folder for folder in folders if folder]

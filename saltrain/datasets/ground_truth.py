@@ -32,7 +32,9 @@ def released_density(stimulus: Stimulus) -> np.ndarray:
     assert stimulus.density_file
     values = read_map(stimulus.density_file)
     try:
-        return resize_to_image(Field.checked(values).grid, stimulus.shape)
+        if (field := Field.checked(values)).low < 0 and field.high <= 0:
+            raise InputError("expected a density, got only negative values. Save a log-density's exponential")
+        return resize_to_image(field.grid, stimulus.shape)
     except InputError as error:
         raise InputError(f"The density {stimulus.density_file}: {error}.") from None
 
@@ -47,6 +49,10 @@ class Pool:
     @lazy
     def blurred(self) -> np.ndarray:
         return blur_points(self.points, self.sigma, dtype="float64")
+
+    @lazy
+    def density(self) -> Field:
+        return Field(with_uniform_share(self.blurred).astype(np.float32))
 
 
 class GroundTruth:

@@ -3,9 +3,8 @@
 import glob
 import os
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,8 @@ from natsort import natsorted
 
 from saltrain.datasets.records import Missing
 from saltrain.gaze.images import IMAGE_SUFFIXES
-from saltrain.support.errors import InputError, listing
-from saltrain.support.files import find_files, reading
+from saltrain.support.errors import InputError
+from saltrain.support.files import find_files, reading, user_path
 
 SEARCH_DEPTH = 3
 
@@ -73,42 +72,9 @@ def images_in(folder: Path, skipping: Sequence[Path] = ()) -> dict[str, Path]:
     return image_ids(paths)
 
 
-class ImageNames:
-    """Finds the image that a table or an annotation file means, however it writes the name."""
-
-    def __init__(self, images: Mapping[str, Path]) -> None:
-        self.images = images
-        self._by_key: dict[str, list[str]] = {}
-        for id_, path in images.items():
-            for key in self._keys(path.name):
-                self._by_key.setdefault(key, []).append(id_)
-
-    @staticmethod
-    def _keys(name: str) -> list[str]:
-        """A file name's spellings, from the strictest to the loosest."""
-        name = unicodedata.normalize("NFC", name)
-        stem, dot, suffix = name.rpartition(".")
-        stem = stem if dot and f".{suffix.lower()}" in IMAGE_SUFFIXES else name
-        # Spreadsheets turn 007 into 7 or 7.0, and old encodings disagree on accented letters.
-        loose = re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", stem.casefold())
-        if sum(not letter.isascii() for letter in loose) <= len(loose) / 2:
-            loose = loose.encode("ascii", "replace").decode()
-        return [f"name {name}", f"stem {stem}", f"folded {stem.casefold()}", f"loose {loose}"]
-
-    def find(self, written: str) -> str | None:
-        *folders, name = re.split(r"[\\/]", written.strip())
-        found = next((self._by_key[key] for key in self._keys(name) if key in self._by_key), [])
-        for depth, folder in enumerate(reversed(folders), start=2):
-            if len(found) > 1:
-                found = [id_ for id_ in found if self.images[id_].parts[-depth:][0].casefold() == folder.casefold()]
-        if len(found) > 1:
-            raise InputError(f"'{written}' could be any of the images {listing(found)}. Write it with its folder.")
-        return found[0] if found else None
-
-
 def named_files(given: str, suffixes: frozenset[str], option: str) -> list[Path]:
     """The file, the files in the folder, or the files that match the pattern."""
-    path = Path(given).expanduser()
+    path = user_path(given)
     if path.is_dir():
         found = find_files(path, suffixes)
     else:

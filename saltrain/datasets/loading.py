@@ -14,6 +14,7 @@ from saltrain.datasets.spec import DataSpec, Split
 from saltrain.datasets.splits import selection_slice, splits
 from saltrain.support.cache import cache_root
 from saltrain.support.errors import InputError, unknown
+from saltrain.support.files import user_path
 
 # Options that apply to every dataset. The others go to the readers that name them.
 COMMON_OPTIONS = ("name", "source", "sigma", "split", "limit", "folds", "fold", "seed", "regions", "pixels_per_degree")
@@ -51,7 +52,7 @@ def load_dataset(
 
 def dataset_root(spec: DataSpec) -> Path:
     if spec.root is not None:
-        return Path(spec.root).expanduser()
+        return user_path(spec.root)
     return Path(os.environ.get("SALTRAIN_DATA") or cache_root() / "data").expanduser() / spec.name
 
 
@@ -80,8 +81,10 @@ def how_to_get(name: str) -> str:
     return f"{reader.obtain}\n{where}\n{reader.layout}"
 
 
-def select(catalog: Catalog, spec: DataSpec) -> Dataset:
+def select(catalog: Catalog, spec: DataSpec, needs_sigma: bool = True) -> Dataset:
     """The split, source and sigma of `catalog` that `spec` asks for."""
+    if not needs_sigma and catalog.has_points and catalog.sigma is None and spec.sigma is None:
+        spec = replace(spec, sigma=1)  # never used
     split = spec.split or ("test" if spec.folds else catalog.evaluation_split)
     by_split = splits(catalog, spec) if split != "all" or spec.folds or spec.fold else {}
     return _dataset(catalog, spec, split, catalog.stimuli if split == "all" else by_split[split])
@@ -113,7 +116,7 @@ def _dataset(catalog: Catalog, spec: DataSpec, split: str, stimuli: Sequence[Sti
             f"The {split} split of {spec.name} is empty: it has {len(catalog.stimuli)} images in all. "
             "Add images, or choose another --data.split."
         )
-    data = Dataset(spec.name, catalog, tuple(stimuli[: spec.limit]), "", None, split, spec.split is None)
+    data = Dataset(spec.name, catalog, tuple(stimuli[: spec.limit]), "", None, split, spec)
     return with_truth(data, spec.source or catalog.sources[0], spec.sigma)
 
 
@@ -138,8 +141,10 @@ def _sigma(catalog: Catalog, name: str, given: float | str | None) -> float | No
                 "--data.distance_cm. Or give the sigma in pixels."
             )
         sigma *= catalog.pixels_per_degree
-    if not 0 < sigma < math.inf:
-        raise InputError(f"--data.sigma must be above 0, in pixels (24) or degrees (1deg); got '{given}'.")
+    if not 0 < sigma <= 10_000:
+        raise InputError(
+            f"A sigma must be above 0 and at most 10,000, in pixels (24) or degrees (1deg); got '{given}'."
+        )
     if not catalog.has_points and sigma != catalog.sigma:
         raise InputError(
             f"This copy of {name} has blurred densities but no points, and a blur cannot be undone, so sigma "

@@ -1,7 +1,7 @@
 """The records that every dataset yields. Files are read when they are first needed."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -162,7 +162,11 @@ class Dataset:
     source: str
     sigma: float | None
     split: str
-    split_is_default: bool = False
+    spec: DataSpec
+
+    @property
+    def split_is_default(self) -> bool:
+        return self.spec.split is None
 
     def __len__(self) -> int:
         return len(self.stimuli)
@@ -189,7 +193,11 @@ class Dataset:
 
     def settings(self) -> dict[str, Any]:
         """What a result must record about its data."""
-        return {"dataset": self.name, "split": self.split, "source": self.source, "sigma": self.sigma}
+        # Paths are left out, since data may move; `content_digest` notices if it changes.
+        apart = ("name", "split", "source", "sigma", "root", "fixations", "maps", "regions")
+        options = {f.name: getattr(self.spec, f.name) for f in fields(DataSpec) if f.name not in apart}
+        named = {"dataset": self.name, "split": self.split, "source": self.source, "sigma": self.sigma}
+        return named | {"data": {key: value for key, value in options.items() if value != getattr(DataSpec, key)}}
 
     @lazy
     def content_digest(self) -> str:

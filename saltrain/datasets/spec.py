@@ -43,6 +43,7 @@ class DataSpec:
         screen_width_cm: table: the width of the screen, for a sigma in degrees.
         distance_cm: table: the viewing distance, for a sigma in degrees.
         time_unit: table: of time and duration columns whose names give none. By default ms.
+        duration_unit: table: of the duration column, if it differs.
         min_duration: table: drop fixations shorter than this, in ms.
         window: table: keep the points that start within this span, in ms from their trial's first row.
         drop_first: table: drop each trial's first fixation.
@@ -76,6 +77,7 @@ class DataSpec:
     screen_width_cm: float | None = None
     distance_cm: float | None = None
     time_unit: TimeUnit | None = None
+    duration_unit: TimeUnit | None = None
     min_duration: float | None = None
     window: list[float] | None = None
     drop_first: bool = False
@@ -99,6 +101,7 @@ class DataSpec:
             ("coordinates", Coordinates),
             ("placement", Placement),
             ("time_unit", TimeUnit),
+            ("duration_unit", TimeUnit),
         ):
             if getattr(self, name) is not None:
                 require_choice(name, getattr(self, name), choices)

@@ -1,10 +1,8 @@
 """Evaluate models on a dataset, streaming, and resumably if there is a folder to write to."""
 
 import os
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, fields
-from pathlib import Path
 from typing import Any
 
 from saltrain.datasets.records import Dataset, Stimulus
@@ -17,6 +15,7 @@ from saltrain.models import MapKind
 from saltrain.models.base import Model
 from saltrain.models.loading import ModelLike, load_model
 from saltrain.support.errors import InputError, unknown
+from saltrain.support.files import digest, user_path
 from saltrain.support.output import Journal, claim
 from saltrain.support.progress import log, track
 from saltrain.support.threads import map_in_threads
@@ -69,18 +68,22 @@ def evaluate(
 
     if out is None:
         return _checked(Result(evaluator, list(_stream(evaluator, models, set(), workers)), remarks, notes))
-    # A model whose content cannot be told is never taken for the one that was scored before.
-    digests = {each.name: each.content_digest(data.stimuli, evaluator.truth) for each in models}
-    content = {f"model {name}": uuid.uuid4().hex if value is None else value for name, value in digests.items()}
+    origins = {(each.name, s.id): each.origin(s, evaluator.truth) for each in models for s in data}
     headline = data.settings() | {"protocol": protocol, "seed": scoring.seed}
     settings = headline | asdict(scoring) | {"models": names, "images": len(data), "map_kind": map_kind}
-    settings["content"] = content | {"the data": data.content_digest}
+    settings["content"] = {"the data": data.content_digest}
+    settings["revisable"] = {f"model {name}": digest(*(origins[name, s.id] for s in data)) for name in names}
     products = [Journal.NAME, *(f"{name}.csv" for name in TABLES + NEGATIVE_TABLES)]
-    with claim(Path(out), "evaluate", settings, products, overwrite, headline) as output:
+    with claim(user_path(out), "evaluate", settings, products, overwrite, headline) as output:
         journal = Journal(output.folder)
-        scored = [Scored(name, image, [Score(*row) for row in rows]) for name, image, rows in journal.read()]
-        for entry in _stream(evaluator, models, {(each.model, each.image) for each in scored}, workers):
-            journal.append(entry)
+        done = {
+            (name, image): Scored(name, image, [Score(*row) for row in rows])
+            for name, image, rows, origin in journal.read()
+            if origins.get((name, image)) == origin
+        }
+        scored = list(done.values())
+        for entry in _stream(evaluator, models, set(done), workers):
+            journal.append([*entry, origins[entry.model, entry.image]])
             scored.append(entry)
         result = _checked(Result(evaluator, scored, remarks, notes))
         result.save(output.folder, save_negatives)

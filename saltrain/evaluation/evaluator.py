@@ -55,6 +55,12 @@ class Evaluator:
         self.metrics = {name: METRICS[name] for name in self._supported(defaults)}
         if data.catalog.has_points and (empty := [s.id for s in data if s.id not in self.truth.pixels]):
             self.notes.append(f"Left out of the means for having no fixations: {listing(empty, 30)}.")
+        if data.catalog.has_points:
+            outside, missing = (sum(getattr(p, why) for p in data.fixations.values()) for why in ("outside", "missing"))
+            if outside or missing:
+                self.notes.append(
+                    f"Dropped {outside} points that lie outside their images, and {missing} missing ones."
+                )
         if any(metric.needs == "farthest" for metric in self.metrics.values()):
             if scoring.fn_k == "auto":
                 self.truth.k = best_k(negative_quality(data, None, scoring.protocol, scoring.fn_search))
@@ -129,7 +135,8 @@ class ImageEvaluator:
         if kind == "blurred":
             return _blurred(density, self.truth.shared.sigma)
         if kind == "unbiased":
-            bias = self.truth.center_bias.beside(density)
+            # One map for all images: leaving this image's points out would raise the map just where they lie.
+            bias = self.truth.shared.pool(density.shape).density.beside(density)
             return Field(cast(cast(density.grid, "float64") / bias.grid, "float32"))
         return density
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,8 @@ from saltrain.evaluation.evaluator import WHOLE_IMAGE, Evaluator, Scored
 from saltrain.evaluation.negatives import negative_quality, negatives_table
 from saltrain.evaluation.statistics import compare, summarize
 from saltrain.gaze.regions import OVERALL
+from saltrain.support.errors import listing
+from saltrain.support.files import user_path
 from saltrain.support.lazy import lazy
 from saltrain.support.tables import write_csv
 
@@ -37,6 +38,8 @@ class Result:
         self.remarks = remarks or {}
         self.notes = [*notes, *evaluator.notes]
         self._scored = scored
+        if not self.data.catalog.has_points and (empty := sorted({each.image for each in scored if not each.scores})):
+            self.notes.append(f"Left out of the means for having a density of zeros: {listing(empty, 30)}.")
 
     def __repr__(self) -> str:
         remarks = [f"{model}: {remark}." for model, remarks in self.remarks.items() for remark in remarks]
@@ -136,4 +139,4 @@ class Result:
         for name in TABLES + (NEGATIVE_TABLES if negatives else ()):
             table = getattr(self, name)
             if len(table):
-                write_csv(Path(folder) / f"{name}.csv", table)
+                write_csv(user_path(folder) / f"{name}.csv", table)

@@ -1,6 +1,7 @@
 """How to score."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Literal
 
 from saltrain.metrics import METRICS
@@ -46,8 +47,10 @@ class Scoring:
             for name in names:
                 if name not in METRICS:
                     raise unknown("metric", name, METRICS)
-        if self.fn_k != "auto" and not (isinstance(self.fn_k, int) and self.fn_k >= 1):
-            raise InputError(f"--fn_k must be 1 or more, or auto; got {self.fn_k}.")
+        if self.fn_k != "auto":
+            if not (isinstance(self.fn_k, Integral) and self.fn_k >= 1):
+                raise InputError(f"--fn_k must be a whole number from 1, or auto; got {self.fn_k}.")
+            object.__setattr__(self, "fn_k", int(self.fn_k))
         require_choice("neighbour search", self.fn_search, Search)
         self.conventions()
 

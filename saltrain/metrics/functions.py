@@ -32,6 +32,8 @@ def _points(given: Any, shape: Shape) -> Fixations:
     if isinstance(given, Fixations):
         return given
     values = to_host(as_floats(given))
+    if not values.size:
+        return Fixations.from_points([], [], shape)
     if values.ndim == 2 and values.shape[1] == 2 and values.shape != shape:
         if min(shape) > 2 and 0 < np.abs(values).max(initial=0) <= 1 and (values % 1).any():
             raise InputError("expected pixels, got fractions. Multiply x by the width and y by the height")

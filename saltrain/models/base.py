@@ -1,5 +1,6 @@
 """What the evaluator asks of a model."""
 
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from saltrain.gaze.resize import resize_to_image, stretch
 from saltrain.metrics.field import Field, is_log_density
 from saltrain.models import MapKind
 from saltrain.support.errors import InputError
+from saltrain.support.files import digest
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,10 @@ class Model:
         if self.kind == "density" and field.low < 0:
             raise InputError("a density cannot have negative values. Check --map_kind")
         if self.kind == "log_density":
+            if field.low >= 0:
+                raise InputError(
+                    "it has no negative value, so it is no log-density. To mix kinds, write log_density:FOLDER"
+                )
             field = Field(namespace(field.grid).exp(cast(field.grid, "float64") - field.high))
         if field.shape == shape:
             return field
@@ -87,9 +93,14 @@ class Model:
         """What a reader of its scores on `data` must know."""
         return None
 
-    def content_digest(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> str | None:
-        """Changes when the model's maps of these images would. None if there is no telling."""
+    def content_digest(self, stimulus: Stimulus, truth: GroundTruth | None) -> str | None:
+        """Changes when the model's map of this image would. None if there is no telling."""
         return ""
+
+    def origin(self, stimulus: Stimulus, truth: GroundTruth | None) -> str:
+        """Names the map of an image. Where its content cannot be told, it is never taken for an earlier one."""
+        content = self.content_digest(stimulus, truth)
+        return uuid.uuid4().hex if content is None else digest(content, self.kind, stimulus.file_digest)
 
     @contextmanager
     def blamed(self, stimulus: Stimulus) -> Iterator[None]:

@@ -1,7 +1,6 @@
 """A baseline as a model, with its maps kept in the cache."""
 
 import inspect
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -40,7 +39,7 @@ class Baseline(Model):
                 raise unknown(f"parameter of {baseline}", key, defaults)
             if not _same_kind(value, defaults[key]):
                 raise InputError(f"{baseline}: expected a value like {defaults[key]!r} for {key}, got {value!r}.")
-        module = getattr(self.function, "func", self.function).__module__
+        module = getattr(self.function, "__module__", None) or ""
         self.ignores_image = module == fixed.__name__
         # Code from elsewhere may keep state, and may change without our knowing.
         self.thread_safe = module.startswith(baselines.__name__)
@@ -58,7 +57,7 @@ class Baseline(Model):
             return np.array(self.from_image(stimulus.image()))
         return self.maps.get(f"{self.key}-{stimulus.pixel_digest}", lambda: self.from_image(stimulus.image()))
 
-    def content_digest(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> str | None:
+    def content_digest(self, stimulus: Stimulus, truth: GroundTruth | None) -> str | None:
         if not self.thread_safe:
             return None
         return "" if self.ignores_image else self.key

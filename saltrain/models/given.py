@@ -12,7 +12,7 @@ from saltrain.gaze.arrays import as_floats, namespace
 from saltrain.gaze.map_files import MAP_SUFFIXES, read_map
 from saltrain.models.base import Model
 from saltrain.support.errors import InputError, listing
-from saltrain.support.files import digest, file_digest, find_files
+from saltrain.support.files import file_digest, find_files
 
 
 def snapshot(values: Any) -> Any:
@@ -27,6 +27,8 @@ def _require_all(model: Model, missing: list[str], fix: str) -> None:
 
 
 class MapFolder(Model):
+    kind = "auto"
+
     def __init__(self, name: str, folder: Path) -> None:
         super().__init__(name)
         if not folder.is_dir():
@@ -46,11 +48,12 @@ class MapFolder(Model):
     def from_stimulus(self, stimulus: Stimulus, truth: GroundTruth | None) -> np.ndarray:
         return read_map(self.files[stimulus.id][0])
 
-    def content_digest(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> str:
-        return digest(self.kind, *(file_digest(self.files[stimulus.id][0]) for stimulus in stimuli))
+    def content_digest(self, stimulus: Stimulus, truth: GroundTruth | None) -> str:
+        return file_digest(self.files[stimulus.id][0])
 
 
 class MapsInMemory(Model):
+    kind = "auto"
     thread_safe = False  # a mapping may read or compute its values on demand
 
     def __init__(self, name: str, maps: Mapping[Any, Any]) -> None:
@@ -65,11 +68,12 @@ class MapsInMemory(Model):
     def from_stimulus(self, stimulus: Stimulus, truth: GroundTruth | None) -> Any:
         return snapshot(self.maps[self.keys[stimulus.id]])
 
-    def content_digest(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> None:
+    def content_digest(self, stimulus: Stimulus, truth: GroundTruth | None) -> None:
         return None
 
 
 class ImageFunction(Model):
+    kind = "auto"
     thread_safe = False
 
     def __init__(self, name: str, function: Callable[[np.ndarray], Any]) -> None:
@@ -79,5 +83,5 @@ class ImageFunction(Model):
     def from_image(self, image: np.ndarray) -> Any:
         return snapshot(self.function(image))
 
-    def content_digest(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> None:
+    def content_digest(self, stimulus: Stimulus, truth: GroundTruth | None) -> None:
         return None

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from pathlib import Path
+from copy import copy
 from typing import Any, TypeAlias
 
 import yaml
@@ -14,9 +14,11 @@ from saltrain.models.baseline import Baseline
 from saltrain.models.given import ImageFunction, MapFolder, MapsInMemory
 from saltrain.models.people import Human
 from saltrain.networks import WEIGHTS
-from saltrain.support.errors import InputError, require_choice, unknown
+from saltrain.support.errors import InputError, listing, require_choice, unknown
+from saltrain.support.files import user_path
 
 ModelLike: TypeAlias = Model | str | os.PathLike[str] | Mapping[Any, Any] | Callable[..., Any]
+FOLDER_KINDS: dict[str, MapKind] = {"maps": "auto", "density": "density", "log_density": "log_density"}
 
 
 def load_model(
@@ -34,6 +36,9 @@ def load_model(
     if isinstance(model, Model):
         if name or parameters:
             raise InputError(f"{model.name} is already loaded. Give its name and parameters when you first load it.")
+        if model.kind == "auto" and map_kind != "auto":
+            model = copy(model)
+            model.kind = map_kind
         return model
     if isinstance(model, str | os.PathLike):
         loaded = _from_argument(os.fspath(model), parameters)
@@ -46,7 +51,7 @@ def load_model(
         raise InputError(f"Expected a model's name, a function or a mapping of maps, got {type(model).__name__}.")
     if parameters and not isinstance(loaded, Baseline):
         raise InputError(f"{loaded.name} takes no parameters, got {', '.join(parameters)}.")
-    if isinstance(loaded, MapFolder | MapsInMemory | ImageFunction):
+    if loaded.kind == "auto":
         loaded.kind = map_kind
     loaded.name = name or loaded.name
     return loaded
@@ -54,11 +59,13 @@ def load_model(
 
 def _from_argument(argument: str, parameters: dict[str, Any]) -> Model:
     prefix, colon, rest = argument.partition(":")
-    if colon and prefix == "maps":
-        return MapFolder(argument, Path(rest).expanduser())
+    if colon and prefix in FOLDER_KINDS:
+        folder = MapFolder(argument, user_path(rest))
+        folder.kind = FOLDER_KINDS[prefix]
+        return folder
     if colon and prefix == "human":
         return Human(argument, rest)
-    path = Path(argument).expanduser()
+    path = user_path(argument)
     weights = path if path.suffix == ".safetensors" else path / WEIGHTS
     if weights.is_file() and (argument in BASELINES or argument in MODELS):
         raise InputError(
@@ -74,6 +81,8 @@ def _from_argument(argument: str, parameters: dict[str, Any]) -> Model:
         from saltrain.models.trained import TrainedModel
 
         return TrainedModel(argument, weights)
+    if heads := sorted(str(file.parent) for file in path.glob(f"*/{WEIGHTS}")):
+        raise InputError(f"The folder {argument} holds several runs. Name one or more of: {listing(heads)}.")
     if path.is_dir():
         raise InputError(
             f"The folder {argument} holds no {WEIGHTS}. If it is a run, let `saltrain fit` finish an epoch; "

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from saltrain.datasets.ground_truth import GroundTruth, ImageTruth, released_density, with_uniform_share
-from saltrain.datasets.records import Dataset, Stimulus
+from saltrain.datasets.records import Dataset, Stimulus, check_placement
 from saltrain.gaze.density import blur_points
 from saltrain.models.base import Model
-from saltrain.support.errors import InputError
+from saltrain.support.errors import InputError, listing
 from saltrain.support.files import digest
 
 
@@ -19,7 +19,7 @@ class FromFixations(Model):
             raise InputError(f"{self.name} is made from a dataset's fixations. Give --data.name instead of images.")
         return truth
 
-    def content_digest(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> str:
+    def content_digest(self, stimulus: Stimulus, truth: GroundTruth | None) -> str:
         data = self.require_truth(truth).data
         return digest(repr(data), data.content_digest)
 
@@ -33,6 +33,11 @@ class Human(FromFixations):
 
     def prepare(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> None:
         self.require_truth(truth).data.catalog.check_source(self.source)
+        check_placement([stimulus.fixations(self.source) for stimulus in stimuli], self.name)
+
+    def trials(self, truth: ImageTruth) -> Iterator[tuple[Any, ImageTruth]]:
+        if self.source == truth.shared.data.source or len(truth.stimulus.fixations(self.source)):
+            yield from super().trials(truth)
 
     def from_stimulus(self, stimulus: Stimulus, truth: GroundTruth | None) -> np.ndarray:
         truth = self.require_truth(truth)
@@ -42,12 +47,12 @@ class Human(FromFixations):
 
     def remark(self, data: Dataset) -> str | None:
         if self.source != data.source:
-            return None
+            without = [stimulus.id for stimulus in data if not len(stimulus.fixations(self.source))]
+            return f"not scored on the images without its points: {listing(without)}" if without else None
         return "an upper bound: it is made from the very fixations that it is scored on"
 
-    def content_digest(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> str:
-        points = (stimulus.fixations(self.source).digest() for stimulus in stimuli)
-        return digest(super().content_digest(stimuli, truth), *points)
+    def content_digest(self, stimulus: Stimulus, truth: GroundTruth | None) -> str:
+        return digest(super().content_digest(stimulus, truth), stimulus.fixations(self.source).digest())
 
 
 class CenterBias(FromFixations):
@@ -60,6 +65,9 @@ class CenterBias(FromFixations):
 
     def from_stimulus(self, stimulus: Stimulus, truth: GroundTruth | None) -> Any:
         return ImageTruth(self.require_truth(truth), stimulus).center_bias.grid
+
+    def remark(self, data: Dataset) -> str:
+        return "each map lacks its own image's fixations but has the negatives, so shuffled metrics fall below chance"
 
 
 class InterObserver(FromFixations):

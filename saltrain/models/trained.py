@@ -70,7 +70,7 @@ class TrainedModel(Model):
             return self.from_image(stimulus.image())
         return self._head(self.features.unpack(self.features.packed(stimulus)[None].to(self.device)), stimulus.shape)
 
-    def content_digest(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> str:
+    def content_digest(self, stimulus: Stimulus, truth: GroundTruth | None) -> str:
         return self.digest
 
 

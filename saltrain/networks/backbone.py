@@ -55,21 +55,24 @@ class Backbone(nn.Module):
     def __init__(self, spec: NetworkSpec, pretrained: bool) -> None:
         super().__init__()
         self.frozen = spec.frozen
-        self.held: list[nn.Module] = []
+        self.frozen_norm = False
         self.body = _create(spec, pretrained).to(memory_format=torch.channels_last)
         self.channels: list[int] = self.body.feature_info.channels() * len(spec.scales)
         # Smaller copies of the input keep to whole strides, which a transformer's patches need.
         stride = max(self.body.feature_info.reduction())
         patched = "patch_embed.proj" in {name.removeprefix("model.") for name, _ in self.body.named_modules()}
         # Patches that do not fill the input would drop its edge and shift every map.
-        if min(spec.frame) < stride or (patched and any(side % stride for side in spec.frame)):
+        if min(spec.frame) <= stride or (patched and any(side % stride for side in spec.frame)):
             raise InputError(
-                f"{spec.backbone} needs a --model.input_size in multiples of {stride}, got {spec.input_size}."
+                f"{spec.backbone} needs a --model.input_size in multiples of {stride}, from {2 * stride}; "
+                f"got {spec.input_size}."
             )
         self.sizes = [
             None if scale == 1 else [max(round(side * scale / stride), 1) * stride for side in spec.frame]
             for scale in spec.scales
         ]
+        # timm rearranges a plain transformer's tokens itself, but leaves Swin's and others' layout as it is.
+        self.channels_last = getattr(self.body, "output_fmt", "NCHW") == "NHWC"
         self.finest = readout_grid(spec) if spec.head == "readout" else None
         for name in ("mean", "std"):
             self.register_buffer(name, 255 * torch.tensor(self.body.pretrained_cfg[name]).view(1, 3, 1, 1))
@@ -78,14 +81,14 @@ class Backbone(nn.Module):
 
     def train(self, mode: bool = True) -> "Backbone":
         super().train(mode and not self.frozen)
-        for module in self.held:
-            module.eval()
+        for norm in (module for module in self.modules() if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm)):
+            if self.frozen_norm or (norm.affine and not norm.weight.requires_grad):
+                norm.eval()
         return self
 
     def hold(self, train_from: str | None, frozen_norm: bool) -> None:
         """Leave the parts before `train_from` untrained, and with `frozen_norm` every batch norm's statistics."""
-        if frozen_norm:
-            self.held += [module for module in self.modules() if isinstance(module, nn.BatchNorm2d)]
+        self.frozen_norm = frozen_norm
         if train_from is not None:
             names = [name.removeprefix("model.") for name, _ in self.body.named_parameters()]
             inside = [i for i, name in enumerate(names) if f"{name}.".startswith(f"{train_from}.")]
@@ -93,16 +96,23 @@ class Backbone(nn.Module):
                 raise unknown("part for --model.train_from", train_from, dict.fromkeys(n.split(".")[0] for n in names))
             for weights in list(self.body.parameters())[: inside[0]]:
                 weights.requires_grad_(False)
-            norms = (module for module in self.modules() if isinstance(module, nn.BatchNorm2d))
-            self.held += [norm for norm in norms if not norm.weight.requires_grad]
         self.train()
+
+    def hold_unused(self, frame: tuple[int, int]) -> None:
+        """Leave out the layers beyond the last level, whose missing gradients would stop DDP."""
+        trained = [weights for weights in self.parameters() if weights.requires_grad]
+        if trained:
+            total = torch.stack([level.sum() for level in self.eval()(self.mean.expand(1, 3, *frame))]).sum()
+            for weights, gradient in zip(trained, torch.autograd.grad(total, trained, allow_unused=True), strict=True):
+                weights.requires_grad_(gradient is not None)
+            self.train()
 
     def forward(self, images: Tensor) -> list[Tensor]:
         inputs = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
         copies = (functional.interpolate(inputs, size, mode="area") if size else inputs for size in self.sizes)
         levels = []
-        for level, channels in zip((each for copy in copies for each in self.body(copy)), self.channels, strict=True):
-            if level.shape[1] != channels:  # some transformers put the channels last
+        for level in (each for copy in copies for each in self.body(copy)):
+            if self.channels_last:
                 level = level.permute(0, 3, 1, 2)
             if self.finest and level.shape[2] >= 1.5 * self.finest[0]:
                 level = functional.adaptive_avg_pool2d(level, self.finest)

@@ -1,7 +1,6 @@
 """Writing a model's maps to a folder, resumably."""
 
 import os
-import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -16,8 +15,8 @@ from saltrain.gaze.images import IMAGE_SUFFIXES
 from saltrain.gaze.map_files import write_npy, write_png
 from saltrain.models.base import Model
 from saltrain.support.errors import InputError, listing, require_choice
-from saltrain.support.files import find_files
-from saltrain.support.output import Journal, claim
+from saltrain.support.files import find_files, user_path
+from saltrain.support.output import Journal, claim, read_record
 from saltrain.support.progress import track
 from saltrain.support.threads import map_in_threads
 
@@ -29,7 +28,7 @@ LONGEST_OVERLAY_SIDE = 2000
 def loose_stimuli(inputs: Sequence[str | os.PathLike[str]], out: Path) -> list[Stimulus]:
     """The images that files and folders name. Maps already written to `out` are not among them."""
     paths = []
-    for path in (Path(given).expanduser() for given in inputs):
+    for path in (user_path(given) for given in inputs):
         if not path.exists():
             raise InputError(f"There is no image or folder at {path}.")
         if path.resolve() == out.resolve():
@@ -66,9 +65,17 @@ def write_maps(
 
     headline = images.settings() if isinstance(images, Dataset) else {}
     settings = {"model": model.name, "format": file_format, "map_kind": model.kind}
-    with claim(out, "predict", settings, [Journal.NAME], overwrite, headline) as output:
-        journal = Journal(out)
-        origins = {s.id: _origin(model, s, truth) for s in stimuli}
+    journal = Journal(out)
+    # Another model's maps all go, so that a folder never holds a mixture. The same model's stay.
+    afresh = overwrite and (read_record(out) or {}).get("settings") != settings
+    earlier = (
+        [name for names, _ in journal.read() for name in names]
+        if afresh and (read_record(out) or {}).get("command") == "predict"
+        else []
+    )
+    earlier = [name for name in earlier if (out / name).resolve().is_relative_to(out.resolve())]
+    with claim(out, "predict", settings, [Journal.NAME], afresh, headline, earlier) as output:
+        origins = {s.id: model.origin(s, truth) for s in stimuli}
         written = {name: origin for names, origin in journal.read() for name in names}
         stale = [
             n for id_, names in files.items() for n in names if (out / n).exists() and written.get(n) != origins[id_]
@@ -99,11 +106,6 @@ def write_maps(
             pass
         output.update(finished=True)
     return [out / names[0] for names in files.values()]
-
-
-def _origin(model: Model, stimulus: Stimulus, truth: GroundTruth | None) -> str:
-    content = model.content_digest([stimulus], truth)
-    return uuid.uuid4().hex if content is None else f"{content}-{stimulus.file_digest}"
 
 
 def _write(model: Model, stimulus: Stimulus, values: Any, paths: list[Path], file_format: Format) -> None:

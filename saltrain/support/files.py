@@ -10,6 +10,7 @@ from pathlib import Path
 from saltrain.support.errors import InputError
 
 PARTIAL = ".partial"
+RECORD = "run.json"
 
 
 @contextmanager
@@ -40,6 +41,10 @@ def reading(path: Path, expected: str) -> Iterator[None]:
         raise InputError(f"Cannot read {path} as {expected} ({error}). Check or replace the file.") from error
 
 
+def user_path(given: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(given))  # noqa: PTH111  # pathlib's raises on a name like ~draft
+
+
 def digest(*parts: bytes | memoryview | str) -> str:
     """A short name for some content."""
     hashed = hashlib.sha256()
@@ -55,11 +60,12 @@ def file_digest(path: Path) -> str:
 
 
 def find_files(folder: Path, suffixes: frozenset[str]) -> list[Path]:
-    """The files with these suffixes below `folder`, less the hidden ones that archives and editors leave."""
+    """The files with these suffixes below `folder`, less hidden ones and those in saltrain's own output folders."""
     found: list[Path] = []
     for parent, folders, names in os.walk(folder, followlinks=True):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         base = Path(parent)
+        folders[:] = [name for name in folders if not (base / name / RECORD).is_file()]
         found += [
             base / name
             for name in sorted(names)

@@ -12,10 +12,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from saltrain.support.errors import InputError, listing
-from saltrain.support.files import PARTIAL, reading, write_text
+from saltrain.support.files import PARTIAL, RECORD, reading, write_text
 
 FORMAT_VERSION = 1
-RECORD = "run.json"
 RECORDED_PACKAGES = ("saltrain", "numpy", "numba", "pillow", "torch", "timm", "pytorch-lightning")
 
 
@@ -47,8 +46,12 @@ def _differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]
     old, new = _flattened(before), _flattened(now)
     changed = [key for key in new | old if old.get(key) != new.get(key)]
     # Other settings change the content too, and say more.
-    named = [f"{key} was {old.get(key)}, now {new.get(key)}" for key in changed if not key.startswith("content.")]
-    return named or [f"the content of {key.removeprefix('content.')} has changed" for key in changed]
+    named = [
+        f"{key} was {old.get(key)}, now {new.get(key)}"
+        for key in changed
+        if not key.startswith(("content.", "revisable."))
+    ]
+    return named or [f"the content of {key.partition('.')[2]} has changed" for key in changed]
 
 
 class Output:
@@ -76,6 +79,7 @@ def claim(
     """Hold `folder` for one command, which writes the files `products` there.
 
     `settings` decide whether earlier work is resumed; under "content" they hold digests of the inputs.
+    Digests under "revisable" may change until the work is finished, for the command to redo what they touch.
     `headline` goes at the top of `run.json`. `by_products` are written too, but are no work to resume.
     """
     try:
@@ -87,12 +91,20 @@ def claim(
         raise InputError(f"Cannot write to the folder {folder} ({error.strerror}). Choose another --out.") from None
     with lock:
         settings = json.loads(json.dumps(settings))
+        if command != "fit" and (read_record(folder) or {}).get("command") == "fit":
+            raise InputError(
+                f"{folder} holds the results of `saltrain fit`. Choose another --out, such as {folder}/scores."
+            )
         existing = [name for name in products if (folder / name).exists()]
         beside = [name for name in by_products if (folder / name).exists()]
         record = None if overwrite else _resumable(folder, command, settings, existing, beside)
         if record is None:
-            for name in (RECORD, *existing, *beside):
-                _remove(folder / name)
+            ours = (folder / RECORD).is_file()
+            for path in (folder / name for name in (RECORD, *existing, *beside)):
+                if not path.is_dir() or path.is_symlink():
+                    path.unlink(missing_ok=True)
+                elif ours:  # a folder such as wandb/ that saltrain did not make is written into, never emptied
+                    shutil.rmtree(path)
             versions = {"python": platform.python_version()} | dict(_versions())
             record = {"format_version": FORMAT_VERSION, "command": command, "versions": versions, **headline}
             record |= {"settings": settings, "finished": False}
@@ -116,16 +128,11 @@ def _resumable(
         raise InputError(f"{folder} holds the results of `saltrain {record['command']}`. {fix}")
     if not existing:  # an attempt that failed before it had anything to keep
         return None
+    if not record["finished"] and "revisable" in settings:
+        record["settings"]["revisable"] = settings["revisable"]
     if differences := _differences(record["settings"], settings):
         raise InputError(f"{folder} holds results from other settings: {'; '.join(differences)}. {fix}")
     return record
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
 
 
 def _versions() -> Iterable[tuple[str, str]]:

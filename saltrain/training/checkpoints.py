@@ -43,7 +43,7 @@ class BestWeights(Callback):
     ) -> None:
         self.path, self.network, self.facts = path, network, facts
         self.monitor, self.patience = monitor, patience
-        self.state: dict[str, Any] = {"merit": -math.inf, "epoch": None, "waited": 0}
+        self.state: dict[str, Any] = {"merit": -math.inf, "epoch": None, "step": None, "waited": 0}
 
     @property
     def state_key(self) -> str:
@@ -82,6 +82,7 @@ class BestWeights(Callback):
 
     def _save(self, trainer: Trainer, merit: float, epoch: int | None = None) -> None:
         self.state = {"merit": merit, "epoch": trainer.current_epoch if epoch is None else epoch, "waited": 0}
+        self.state["step"] = trainer.global_step
         if trainer.is_global_zero:
             save_network(self.path, self.network, self.facts | {"epoch": self.state["epoch"]})
 

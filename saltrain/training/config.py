@@ -53,6 +53,8 @@ class ModelConfig(NetworkSpec):
         for name in ("lr", "backbone_lr", "batch_size"):
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise InputError(f"--model.{name} must be above 0, got {value}.")
+        if self.frozen and (self.train_from or self.backbone_lr):
+            raise InputError("--model.train_from and --model.backbone_lr train the backbone. Add --model.frozen false.")
         if self.average is not None and not 0 < self.average < 1:
             raise InputError(f"--model.average must lie between 0 and 1, got {self.average}.")
         if self.weight_decay < 0:
@@ -118,6 +120,8 @@ class FitConfig:
     workers: int | None = None
 
     def __post_init__(self) -> None:
+        if self.seed >= 2**32:
+            raise InputError(f"--seed must be below 2**32, got {self.seed}.")
         for name, least in (("seed", 0), ("workers", 0), ("patience", 1)):
             if (value := getattr(self, name)) is not None and value < least:
                 raise InputError(f"--{name} must be {least} or more, got {value}.")

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,11 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from pytorch_lightning import Trainer
+from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from saltrain.networks import WEIGHTS
-from saltrain.support.files import write_text
+from saltrain.support.errors import InputError
+from saltrain.support.files import user_path, write_text
 from saltrain.support.options import from_settings
-from saltrain.support.output import Output, claim
+from saltrain.support.output import Output, claim, read_record
 from saltrain.support.progress import log
 from saltrain.training.checkpoints import LAST
 from saltrain.training.config import FitConfig
@@ -47,28 +51,53 @@ def fit(
     if not isinstance(config, FitConfig) or settings:
         base = asdict(config) if isinstance(config, FitConfig) else read_settings(config)
         config = from_settings(FitConfig, merged(base, settings), "saltrain fit")
-    folder = Path(out)
+    folder = user_path(out)
     check_logger(config)
+    if config.init and user_path(config.init).resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"--init {config.init} lies in --out, where it would be replaced. Choose another --out.")
     plan = make_plan(config)
     with ExitStack() as stack:
         stack.enter_context(_quiet_lightning())
         start = starting_point(plan)
         trainer, best = make_trainer(plan, start, folder)
-        output = None
-        if trainer.is_global_zero:
-            output = stack.enter_context(_claim(plan, start.digest, folder, overwrite))
-            if output.record["finished"] and all(head.path.is_file() for head in best):
-                log.info("%s is already finished.", folder)
-                return folder
+        output = stack.enter_context(_claim(plan, start.digest, folder, overwrite)) if trainer.is_global_zero else None
+        # Every process decides this alike: one that went on alone would wait for the others for ever.
+        if not overwrite and (read_record(folder) or {}).get("finished"):
+            if lost := [head.path for head in best if not head.path.is_file()]:
+                raise InputError(f"The run is finished, but {lost[0]} is gone. Pass --overwrite true to train again.")
+            log.info("%s is already finished.", folder)
+            return folder
+        if output:
             _announce(plan, output)
         trainer.loggers = stack.enter_context(dashboard(plan.config, output))
         data = SaliencyData(plan, start.features)
-        resumed = folder / LAST if (folder / LAST).is_file() else None
-        trainer.fit(SaliencyModule(plan, start.networks, data), datamodule=data, ckpt_path=resumed)
+        resumed = folder / LAST if not overwrite and (folder / LAST).is_file() else None
+        _train(trainer, SaliencyModule(plan, start.networks, data), resumed)
         if output:
-            epochs = {head.name: saved.state["epoch"] for head, saved in zip(plan.heads, best, strict=True)}
-            output.update(finished=True, best_epoch=epochs.get("", epochs))
+            for fact in ("epoch", "step"):
+                chosen = {head.name: saved.state[fact] for head, saved in zip(plan.heads, best, strict=True)}
+                output.record[f"best_{fact}"] = chosen.get("", chosen)
+            output.update(finished=True)
     return folder
+
+
+def _train(trainer: Trainer, module: SaliencyModule, resumed: Path | None) -> None:
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        trainer.fit(module, datamodule=module.data, ckpt_path=resumed)
+    except SIGTERMException:  # which would exit with status 0, as if the run were finished
+        log.warning("Stopped. Repeat the command to resume.")
+        raise SystemExit(128 + signal.SIGTERM) from None
+    except SystemExit as stop:  # what Lightning makes of Ctrl-C, after which it ignores the key
+        if not isinstance(stop.__context__, KeyboardInterrupt):
+            raise
+        signal.signal(signal.SIGINT, on_interrupt)
+        raise KeyboardInterrupt from None
+    except (MisconfigurationException, ValueError) as error:
+        options = [name for name in module.plan.config.trainer if name in str(error)]
+        if isinstance(error, InputError) or not options:
+            raise
+        raise InputError(f"Lightning refuses --trainer.{options[0]}: {error}") from None
 
 
 def _claim(plan: Plan, start_digest: str, folder: Path, overwrite: bool) -> Any:
@@ -82,6 +111,8 @@ def _claim(plan: Plan, start_digest: str, folder: Path, overwrite: bool) -> Any:
         "the starting weights": start_digest,
     }
     work = [WEIGHTS, LAST, HISTORY, *(head.name for head in plan.heads if head.name)]
+    if overwrite and isinstance(earlier := (read_record(folder) or {}).get("best_epoch"), dict):
+        work += [name for name in earlier if (folder / name).resolve().parent == folder.resolve()]
     headline = train.settings() | {"protocol": config.val.protocol, "seed": config.seed}
     return claim(folder, "fit", settings, work, overwrite, headline, [CONFIG, "overlays", "wandb", "tensorboard"])
 

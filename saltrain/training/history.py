@@ -1,6 +1,7 @@
-"""`metrics.csv`: one row an epoch, kept whole across kills and resumes."""
+"""`metrics.csv`: one row for each epoch or validation, kept whole across kills and resumes."""
 
 import time
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ class History(Callback):
     def __init__(self, folder: Path, heads: list[Head]) -> None:
         self.folder, self.heads = folder, heads
         self.rows: list[dict[str, float]] = []
-        self._validated = False
+        self.losses = [head.key("train/loss") for head in heads]
         self._started = 0.0
 
     def state_dict(self) -> dict[str, Any]:
@@ -31,21 +32,27 @@ class History(Callback):
         self.rows = state_dict["rows"]
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._validated, self._started = False, time.perf_counter()
+        self._started = time.perf_counter()
+
+    def _record(self, trainer: Trainer, keys: Collection[str]) -> dict[str, float]:
+        """Put these logged values in the row of this step."""
+        if not self.rows or self.rows[-1]["step"] != trainer.global_step:
+            self.rows.append({"epoch": trainer.current_epoch, "step": trainer.global_step})
+        self.rows[-1] |= {"seconds": round(time.perf_counter() - self._started, 2)}
+        self.rows[-1] |= {key: float(value) for key, value in trainer.callback_metrics.items() if key in keys}
+        return self.rows[-1]
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._validated = not trainer.sanity_checking
+        if not trainer.sanity_checking:
+            self._record(trainer, set(trainer.callback_metrics) - set(self.losses))
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        losses = {head.key("train/loss") for head in self.heads}
-        # Lightning keeps the scores of an earlier epoch where this one had no validation.
-        logged = {k: float(v) for k, v in trainer.callback_metrics.items() if self._validated or k in losses}
-        seconds = round(time.perf_counter() - self._started, 2)
-        row = {"epoch": trainer.current_epoch, "step": trainer.global_step, "seconds": seconds}
-        self.rows.append(row | {key: logged[key] for key in sorted(logged, key=lambda key: key not in losses)})
+        logged = self._record(trainer, self.losses)
+        seconds, row = logged["seconds"], ["epoch", "step", "seconds"]
         if not trainer.is_global_zero:
             return
         table = pd.DataFrame(self.rows)
+        table = table[list(dict.fromkeys([*row, *self.losses, *table.columns]))]
         write_csv(self.folder / HISTORY, table)
         for head in self.heads:
             scores = [f"{key} {logged[head.key(key)]:.4f}" for key in ANNOUNCED if head.key(key) in logged]

@@ -1,5 +1,6 @@
 """The LightningModule: one backbone, and one head or many."""
 
+import math
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
@@ -41,6 +42,10 @@ class SaliencyModule(LightningModule):
     def _levels(self, inputs: Tensor) -> list[Tensor]:
         levels = self.data.features.unpack(inputs) if self.data.features else self.backbone(inputs)
         return [level.float() for level in levels] if self.settings.frozen else levels
+
+    def setup(self, stage: str) -> None:
+        if self.trainer.world_size > 1:
+            self.backbone.hold_unused(self.settings.frame)
 
     def on_fit_start(self) -> None:
         self.data.fill_cache()
@@ -94,6 +99,9 @@ class SaliencyModule(LightningModule):
     def on_validation_start(self) -> None:
         self._check_losses()
 
+    def on_train_epoch_end(self) -> None:
+        self._check_losses()  # Lightning calls this before it writes the checkpoint
+
     def validation_step(self, batch: dict[str, Any], batch_idx: int, dataloader_idx: int = 0) -> dict[str, Any]:
         # Full precision, as in `saltrain evaluate`: the score on the dashboard is the score of the saved model.
         with torch.autocast(self.device.type, enabled=False):
@@ -117,6 +125,10 @@ class SaliencyModule(LightningModule):
         if settings.schedule == "step":
             return [optimizer], [lr_scheduler.StepLR(optimizer, STEP_EPOCHS, 0.1)]
         if settings.schedule == "one_cycle":
+            if math.isinf(self.trainer.estimated_stepping_batches):
+                raise InputError(
+                    "The one_cycle schedule needs an end. Set --trainer.max_epochs, or another --model.schedule."
+                )
             steps = max(int(self.trainer.estimated_stepping_batches), 4)
             cycle = lr_scheduler.OneCycleLR(optimizer, [group["lr"] for group in groups], steps)
             return [optimizer], [{"scheduler": cycle, "interval": "step"}]

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from saltrain.support.errors import unknown
-from saltrain.support.files import reading
+from saltrain.support.files import reading, user_path
 
 RECIPE_FOLDER = Path(__file__).parent.parent / "configs"
 DEFAULT_RECIPE = "readout"
@@ -21,7 +21,7 @@ def recipes() -> dict[str, str]:
 
 
 def _read(config: str) -> dict[str, Any]:
-    path = RECIPE_FOLDER / f"{config}.yaml" if config in recipes() else Path(config).expanduser()
+    path = RECIPE_FOLDER / f"{config}.yaml" if config in recipes() else user_path(config)
     if not path.is_file():
         raise unknown("recipe or config file", config, recipes())
     with reading(path, "a YAML mapping of settings"):

@@ -16,6 +16,8 @@ from saltrain.support.progress import log
 from saltrain.support.threads import map_in_threads
 from saltrain.training.plan import Plan
 
+STRUCTURE = ("backbone", "levels", "scales", "head", "width", "members")
+
 
 @dataclass(frozen=True)
 class Start:
@@ -41,6 +43,19 @@ def _earlier_run(name: str | None) -> TrainedModel | None:
     return model
 
 
+def _take_weights(network: MultiLevelNetwork, earlier: TrainedModel) -> None:
+    theirs = earlier.network.spec
+    differing = [name for name in STRUCTURE if getattr(theirs, name) != getattr(network.spec, name)]
+    if not differing:
+        try:
+            network.load_state_dict(earlier.network.state_dict())
+            return
+        except RuntimeError:  # a transformer's position embedding has its input's size
+            differing = ["input_size"]
+    options = " ".join(f"--model.{name} '{getattr(theirs, name)}'" for name in differing)
+    raise InputError(f"--init {earlier.name} is another network. To start from it, give {options}.")
+
+
 def starting_point(plan: Plan) -> Start:
     config = plan.config
     earlier = _earlier_run(config.init)
@@ -52,13 +67,7 @@ def starting_point(plan: Plan) -> Start:
         torch.manual_seed(config.seed)
         networks.append(MultiLevelNetwork(head.config.model, backbone=backbone))
         if earlier:
-            try:
-                networks[-1].load_state_dict(earlier.network.state_dict())
-            except RuntimeError:
-                raise InputError(
-                    f"--init {config.init} is another network: {earlier.network.spec}. Give the same --model options, "
-                    "for instance with --config and that run's config.yaml."
-                ) from None
+            _take_weights(networks[-1], earlier)
 
     before = earlier.seen if earlier else Seen()
     fitted = before.fitted | _fingerprints(plan.heads[0].train)

@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import RichProgressBar
+from pytorch_lightning.plugins import TorchSyncBatchNorm
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from timm.layers import convert_sync_batchnorm
 
 from saltrain.callbacks import ContextualMetrics, Overlays, SaliencyMetrics
 from saltrain.gaze.regions import OVERALL
@@ -50,9 +52,13 @@ def make_trainer(plan: Plan, start: Start, folder: Path) -> tuple[Trainer, list[
         callbacks.append(RichProgressBar(console_kwargs={"stderr": True}))
     try:
         trainer = Trainer(
-            callbacks=callbacks, logger=False, plugins=[WholeCheckpoints()], use_distributed_sampler=False, **arguments
+            callbacks=callbacks,
+            logger=False,
+            plugins=[WholeCheckpoints(), *([_SharedNorm()] if arguments.get("sync_batchnorm") else [])],
+            use_distributed_sampler=False,
+            **arguments,
         )
-    except (MisconfigurationException, ValueError, TypeError) as error:
+    except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"Lightning refuses the --trainer options {config.trainer}: {error}") from None
     return trainer, best
 
@@ -77,9 +83,37 @@ def _arguments(config: FitConfig, folder: Path) -> dict[str, Any]:
         if not config.model.frozen and torch.cuda.is_bf16_supported(including_emulation=False):
             defaults["precision"] = "bf16-mixed"
     arguments = defaults | config.trainer
-    if arguments.get("max_epochs") == 0 or arguments.get("max_steps") == 0:
-        raise InputError("A run needs at least one step. Raise --trainer.max_epochs or --trainer.max_steps.")
+    _check(arguments)
     return arguments
+
+
+def _check(arguments: dict[str, Any]) -> None:
+    """Refuse what Lightning accepts but that would fail late, or leave a run that is not what it seems."""
+    for name in ("max_epochs", "max_steps", "accumulate_grad_batches"):
+        if not isinstance(value := arguments.get(name, 1), int) or value == 0:
+            raise InputError(f"--trainer.{name} must be a whole number above 0, got {value}.")
+    if arguments.get("limit_train_batches") == 0:
+        raise InputError("--trainer.limit_train_batches must be above 0.")
+    if str(arguments.get("precision")) in ("bf16-true", "16-true", "64", "64-true"):
+        raise InputError("Weights are kept in float32. Use --trainer.precision 32, bf16-mixed or 16-mixed.")
+    if any(word in str(arguments.get("strategy")) for word in ("spawn", "fork", "notebook")):
+        raise InputError("For several devices use --trainer.strategy ddp, from the command line or a script.")
+    if arguments.get("max_time"):
+        raise InputError(
+            "--trainer.max_time would pass a run cut short for a finished one. Leave it out: a run that is "
+            "stopped resumes when the command is repeated."
+        )
+
+
+class _SharedNorm(TorchSyncBatchNorm):
+    """torch's own conversion would drop the activations that timm builds into its batch norm layers."""
+
+    def apply(self, model: Any) -> Any:
+        model = convert_sync_batchnorm(model)
+        return model.train()
+
+    def revert(self, model: Any) -> Any:
+        return model
 
 
 def _scoring_callbacks(plan: Plan, head: Head, folder: Path) -> list[Callback]:

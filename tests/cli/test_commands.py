@@ -62,6 +62,11 @@ def test_each_command_has_help(cli, capsys, command):
         ("fit --out OUT TINY --monitor val/faces/cc", "Did you mean 'face'"),
         ("fit --out OUT TINY --trainer.max_epoch 1", "Did you mean 'max_epochs'"),
         ("fit --out OUT TINY --trainer.precision 12", "--trainer options"),
+        ("fit --out OUT TINY --trainer.precision bf16-true", "float32"),
+        ("fit --out OUT TINY --trainer.max_time 00:00:00:01", "cut short"),
+        ("fit --out OUT TINY --trainer.max_epochs 2.5", "whole number"),
+        ("fit --out OUT TINY --model.train_from layer3", "--model.frozen false"),
+        ("fit --out OUT TINY --init OUT", "would be replaced"),
         ("fit --out OUT TINY --device cuda:99", "not available"),
     ],
 )
@@ -129,4 +134,7 @@ def test_predict_adds_to_a_folder_but_replaces_nothing_unasked(cli, tmp_path):
     assert "a.png, made from another image" in cli(f"predict center {tmp_path / 'a.png'} --out {out}", status=2)
     cli(f"predict center {tmp_path / 'a.png'} --out {out} --overwrite true")
     assert Image.open(out / "a.png").size == (10, 10)
+    assert (out / "b.png").exists()
+    cli(f"predict uniform {tmp_path / 'a.png'} --out {out} --overwrite true --format npy")
+    assert [path.name for path in out.glob("[ab].*")] == ["a.npy"]
     assert "themselves" in cli(f"predict center {tmp_path / 'a.png'} --out {tmp_path} --overwrite true", status=2)

@@ -159,6 +159,47 @@ def test_a_mouse_log_counts_dwell(load, name, scale, options):
     assert counts(resample=0) == [1] * 5
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "007,1,0 007,2,200 café,8,0 café,9,200 007,3,900 007,4,1100",
+        "007,1,0 007,2,200 007,3,5 007,4,205 café,8,0 café,9,200",
+    ],
+)
+def test_repeated_viewings_are_trials_of_their_own(load, rows):
+    viewed = [row.split(",") for row in rows.split()]
+    text = "image,x,time,y\n" + "".join(f"{i},{x},{t},9\n{i},1{x},{int(t) + 100},9\n" for i, x, t in viewed)
+    assert [x for x, _ in points(load(text, drop_first=True))["007"]] == [2, 4, 11, 12, 13, 14]
+
+
+def test_merged_cells_and_a_sheet_an_image(load, tmp_path):
+    load(CLEAN)
+    rows = pd.read_csv(tmp_path / "gaze.csv", keep_default_na=False)
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        for image, own in rows.groupby("image"):
+            own.set_index(["image", "subject"]).to_excel(book, sheet_name=image)
+    assert points(load(name="a.xlsx")) == EXPECTED
+
+
+def test_a_table_beside_its_copy_is_refused(load, tmp_path):
+    (tmp_path / "README.txt").write_text("Our study")
+    assert points(load(CLEAN, fixations=tmp_path)) == EXPECTED
+    with pytest.raises(InputError, match="would count twice"):
+        load(CLEAN, name="copy.csv", fixations=tmp_path)
+
+
+def test_a_screen_does_not_move_points_that_are_mapped_to_the_image(load):
+    text = "image,MappedFixationPointX,MappedFixationPointY\n007,12,8\n007,12,8\n"
+    assert points(load(text, screen=[1280, 1024])) == {"007": [(12, 8)]}
+
+
+def test_a_source_is_not_scored_where_it_has_no_points(load):
+    data = load("image,x,y,source\n007,4,5,eye\n007,4,5,mouse\n007,,,eye\ncafé,4,5,eye\n")
+    result = saltrain.evaluate("human:mouse", data, ["cc"])
+    assert result.summary[["mean", "n"]].to_numpy().tolist() == [[pytest.approx(1), 1]]
+    assert "café" in result.remarks["human:mouse"][0] and "1 missing" in result.notes[0]
+
+
 def test_dropped_points_are_counted(load):
     found = load("image,x,y\n" + "007,5,5\n" * 9 + "007,-1,32\n007,-3270,5\n007,,\n").fixations["007"]
     assert (len(found), found.outside, found.missing, found.x[-1], found.y[-1]) == (10, 1, 1, 0, 31)
@@ -189,6 +230,17 @@ def test_dropped_points_are_counted(load):
         ("image,CURRENT_FIX_X,CURRENT_FIX_Y\n007,9,4\n", {}, r"--data\.screen"),
         ("image,x,y,time\n007,9,4,0.1\n007,9,4,0.12\n", {}, r"--data\.time_unit"),
         ("image,x,y,duration\n007,9,4,0.2\n", {"min_duration": 0.1}, r"--data\.time_unit"),
+        (CLEAN + ",s1,4,4,9\n" * 3, {}, "3 rows have a point but no image"),
+        ("image,x,y\nimages/007.png,1,2\nblur/007.png,3,4\n", {}, "differ in their folder"),
+        ("image,x,y\n007.png,1,2\n007.jpg,3,4\n", {}, "differ in their suffix"),
+        ("image,x,y\n" + "007,4,5\n" * 3000 + "007,4,5,6\n", {}, "line 3002 has more cells"),
+        ("image,x,y\n" + "007,4,5\n" * 60 + "007,9,40\n" * 12, {}, "would with x and y swapped"),
+        ("image,who,x,y\n007,a,4,5\n", {"drop_first": True}, r"one of who does, give --data\.columns\.observer"),
+        ("image,x,y,time\n007,4,5,0\n007,4,6,250000\n", {"window": [0, 9]}, "microseconds"),
+        ("image,x,y,time\n007,4,5,0\n007,4,6,9\n007,4,7,18\n007,4,8,600000\n", {}, "rests for 600 s"),
+        ("image,x,y,time\n007,4,5,noon\n", {}, r"--data\.columns\.time ''"),
+        ("image,x,y,duration\n007,4,5,200\n", {"time_unit": "s", "min_duration": 80}, "duration_unit"),
+        ("image,x,y,source\n007,4,5,coco\ncafé,4,5,flickr\n", {}, "holds coco, flickr"),
         ("image,x,y,split\n007,9,4,train\n007,9,4,test\n", {}, "several to 007"),
     ],
 )

@@ -179,7 +179,7 @@ def test_the_negatives_their_quality_and_the_choice_of_k(scenes):
     result = saltrain.evaluate(brightness, scenes, ["fn_auc"], fn_k="auto")
     quality = result.negative_quality.set_index("k")
     k = quality["ratio"].idxmin()
-    assert f"K = {k}" in result.notes[0]
+    assert f"K = {k}" in result.notes[-1]
     betas, gammas = [], []
     for stimulus, score in zip(scenes, values(result, "fn_auc"), strict=True):
         rows = result.negatives[result.negatives["image"] == stimulus.id]
@@ -222,3 +222,9 @@ def test_memory_does_not_grow_with_the_maps():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 30 * 300 * 400 * 8
+
+
+def test_metric_maps_give_nothing_to_a_map_that_ignores_the_image():
+    blind = saltrain.load_model(lambda image: np.ones((24, 32)), map_kind="density")
+    result = saltrain.evaluate(blind, saltrain.load_dataset("scenes"), ["sauc"], metric_maps=True, contextual=False)
+    assert result.summary["mean"].item() == pytest.approx(0.5, abs=0.005)

@@ -59,7 +59,7 @@ def test_changed_settings_or_content_are_refused_by_name(tmp_path, scenes, maps)
     before = (out / "scores.csv").read_text()
     with pytest.raises(InputError, match="protocol was tuebingen, now mit"):
         saltrain.evaluate(model, scenes, protocol="mit", out=out)
-    with pytest.raises(InputError, match="the content of the data has changed"):
+    with pytest.raises(InputError, match=r"data\.seed was None, now 1"):
         saltrain.evaluate(model, saltrain.load_dataset("scenes", limit=8, seed=1), out=out)
     np.save(maps / "145", np.ones((240, 320)))
     with pytest.raises(InputError, match=r"the content of model maps:.* has changed"):
@@ -100,3 +100,17 @@ def test_names_stay_text_in_a_spreadsheet(tmp_path):
     table = pd.read_csv(tmp_path / "scores.csv")
     assert table["image"].tolist() == ["'=1+1", "a-b"] and set(table["model"]) == {"'@SUM(1)"}
     assert (table["value"] < 0).all() and result.scores["image"][0] == "=1+1"
+
+
+def test_a_repaired_map_is_taken_up_and_kinds_of_folder_mix(tmp_path, scenes, maps):
+    np.save(maps / "146", np.ones((24, 32)))
+    np.save(maps / "152", np.full((24, 32), np.nan))
+    with pytest.raises(InputError, match="NaN"):
+        saltrain.evaluate(f"maps:{maps}", scenes, out=tmp_path / "out", workers=1)
+    for id_ in ("146", "152"):
+        np.save(maps / id_, np.eye(24, 32))
+    resumed = saltrain.evaluate(f"maps:{maps}", scenes, out=tmp_path / "out")
+    pd.testing.assert_frame_equal(resumed.scores, saltrain.evaluate(f"maps:{maps}", scenes).scores)
+    with pytest.raises(InputError, match="no log-density"):
+        saltrain.evaluate(f"maps:{maps}", scenes, map_kind="log_density")
+    assert saltrain.load_model(f"density:{maps}", map_kind="log_density").kind == "density"

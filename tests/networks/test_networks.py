@@ -10,6 +10,7 @@ from saltrain.networks.backbone import Backbone
 from saltrain.networks.multilevel import MultiLevelNetwork, box, framed
 from saltrain.networks.spec import NetworkSpec
 from saltrain.networks.weights import save_network
+from saltrain.training.trainer import _SharedNorm
 from tests.miniatures import noise_image, tiny
 
 
@@ -46,6 +47,19 @@ def test_any_family_of_backbone_gives_a_density_of_the_image_alone(backbone, sca
 def test_refused_backbones(changes, cause):
     with pytest.raises(InputError, match=cause):
         Backbone(spec(**changes), pretrained=False)
+
+
+def test_a_level_as_high_as_it_has_channels_keeps_its_axes():
+    backbone = Backbone(
+        spec(backbone="swin_tiny_patch4_window7_224", levels=[0], input_size=[384, 64], head="linear"), False
+    )
+    assert backbone(torch.zeros(1, 3, 384, 64))[0].shape == (1, 96, 96, 16)
+
+
+def test_shared_batch_norm_keeps_a_backbones_activations():
+    backbone, images = Backbone(spec(backbone="test_efficientnet"), False), 255 * torch.rand(1, 3, 64, 96)
+    expected = backbone(images)
+    torch.testing.assert_close(_SharedNorm().apply(backbone)(images), expected)
 
 
 def test_fine_tuning_moves_only_the_later_weights(tmp_path, tiny_run):

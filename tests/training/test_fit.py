@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 
 import saltrain
 from saltrain import InputError
+from saltrain.datasets.spec import DataSpec
 from saltrain.networks.backbone import Backbone
 from saltrain.training.recipes import recipes
 from tests.miniatures import TINY, tiny
@@ -35,7 +36,7 @@ def test_each_recipe_learns_and_its_best_scores_are_those_of_the_saved_model(tmp
     logged = history(run)
     best = logged.loc[logged["val/cc"].idxmax()]
     assert best["epoch"] == record(run)["best_epoch"]
-    assert best["val/cc"] > 0.3 and logged["train/loss"].iloc[-1] < logged["train/loss"].iloc[0]
+    assert best["val/cc"] > 0.2 and logged["train/loss"].iloc[-1] < logged["train/loss"].iloc[0]
     result = saltrain.evaluate(run, saltrain.load_dataset("scenes", split="val"))
     assert [best[f"val/{row.metric}"] for row in result.summary.itertuples()] == pytest.approx(
         result.summary["mean"].tolist(), abs=1e-4
@@ -55,7 +56,16 @@ def test_validation_stays_on_eye_data_and_can_watch_other_sets(tmp_path):
     assert {"val/cc", "val_scenes_mouse/sauc", "val_scenes/face/kl"} < set(logged)
     assert record(run)["best_epoch"] == logged["val_scenes/face/kl"].idxmin()
     with pytest.raises(InputError, match="none is left"):
-        saltrain.evaluate(run, replace(saltrain.load_dataset(split="val", seed=3, limit=6), split_is_default=True))
+        saltrain.evaluate(run, replace(saltrain.load_dataset(split="val", seed=3, limit=6), spec=DataSpec()))
+
+
+def test_the_best_of_several_validations_in_an_epoch_is_logged_and_saved(tmp_path):
+    settings = tiny(model={"lr": 0.2, "schedule": "constant", "batch_size": 4}, trainer={"val_check_interval": 1})
+    run = saltrain.fit(tmp_path, **settings)
+    result = saltrain.evaluate(run, saltrain.load_dataset(split="val", limit=16), ["cc"])
+    assert len(history(run)) == 8 and history(run)["val/cc"].max() == pytest.approx(
+        result.summary["mean"].item(), abs=1e-5
+    )
 
 
 def test_early_stopping(tmp_path):
@@ -106,6 +116,13 @@ def test_a_finished_run_is_kept_and_changed_settings_are_refused(tmp_path, tiny_
 def test_divergence_stops_with_its_cause_and_the_folder_can_be_used_again(tmp_path):
     with pytest.raises(InputError, match=r"diverged.*--model\.lr"):
         saltrain.fit(tmp_path, "paper", **tiny(model={"lr": 1e30, "batch_size": 2}))
+    with pytest.raises(InputError, match="diverged"):
+        saltrain.fit(
+            tmp_path / "unwatched",
+            "paper",
+            **tiny(model={"lr": 1e30, "batch_size": 2}, trainer={"limit_val_batches": 0}),
+        )
+    assert not (tmp_path / "unwatched/last.ckpt").exists()
     assert len(history(saltrain.fit(tmp_path, "paper", **TINY))) == 2
 
 

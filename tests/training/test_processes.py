@@ -1,6 +1,7 @@
 """Runs in processes of their own: killed, and distributed."""
 
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -13,19 +14,26 @@ from tests.miniatures import TINY_OPTIONS
 from tests.training.test_fit import assert_same_weights
 
 
+def checkpoint_time(run):
+    return (run / "last.ckpt").exists() and (run / "last.ckpt").stat().st_mtime_ns
+
+
 def command(line):
     return [sys.executable, "-m", "saltrain", *shlex.split(line)]
 
 
-def test_a_killed_run_resumes_to_the_same_weights_and_history(tmp_path, cli):
+def test_a_stopped_and_a_killed_run_resume_to_the_same_weights_and_history(tmp_path, cli):
     line = f"fit {TINY_OPTIONS} --model.frozen false --model.flip true --data.limit 40 --val.metrics cc --val.contextual false --trainer.max_epochs 5 --out "
     cli(line + str(tmp_path / "whole"))
     run = tmp_path / "killed"
-    with subprocess.Popen(command(line + str(run)), stderr=subprocess.DEVNULL) as process:
-        while not (run / "last.ckpt").exists() and process.poll() is None:
-            time.sleep(0.01)
-        time.sleep(0.1)
-        process.kill()
+    for stop, status in ((signal.SIGTERM, 143), (signal.SIGKILL, -9)):
+        saved = checkpoint_time(run)
+        with subprocess.Popen(command(line + str(run)), stderr=subprocess.DEVNULL) as process:
+            while checkpoint_time(run) == saved and process.poll() is None:
+                time.sleep(0.01)
+            time.sleep(0.05)
+            process.send_signal(stop)
+        assert process.returncode == status
     assert len(pd.read_csv(run / "metrics.csv")) < 5
     assert "Resuming" in cli(line + str(run))
     assert_same_weights(run, tmp_path / "whole")
@@ -35,7 +43,7 @@ def test_a_killed_run_resumes_to_the_same_weights_and_history(tmp_path, cli):
 
 
 def test_two_processes_log_the_scores_of_one_on_an_odd_validation_set(tmp_path):
-    line = f"fit {TINY_OPTIONS} --data.limit 9 --trainer.max_epochs 1 --trainer.devices 2 --trainer.strategy ddp --device cpu --out {tmp_path}"
+    line = f"fit {TINY_OPTIONS} --model.backbone test_efficientnet --model.frozen false --model.levels 1 2 --data.limit 9 --trainer.max_epochs 1 --trainer.devices 2 --trainer.strategy ddp --device cpu --out {tmp_path}"
     finished = subprocess.run(command(line), capture_output=True, text=True, timeout=240)
     assert finished.returncode == 0, finished.stderr
     assert finished.stdout.count("The model is") == 1

@@ -20,8 +20,9 @@ NAMES = {
         "stimuliname presentedstimulusname stimuli stim filename file"
     ).split(),
     "observer": (  # noqa: SIM905
-        "observer observerid subject subjectid subj participant participantid participantname "
-        "recordingsessionlabel user userid worker workerid viewer"
+        "observer observerid subject subjectid subjectnr subjectnumber subj sub participant participantid participantname "
+        "participantnr participantnumber "
+        "recordingsessionlabel pid vp user userid worker workerid viewer"
     ).split(),
     "duration": [
         "duration",
@@ -96,7 +97,11 @@ def find_columns(header: Sequence[str], given: Mapping[str, str]) -> dict[str, i
 
 def is_on_screen(x_name: str) -> bool:
     """Whether the tracker that names its column so always gives the screen's coordinates."""
-    return plain(x_name) not in _spelled(ON_IMAGE) and plain(UNIT.sub("", x_name)) in _spelled(ON_SCREEN)
+    return not is_on_image(x_name) and plain(UNIT.sub("", x_name)) in _spelled(ON_SCREEN)
+
+
+def is_on_image(x_name: str) -> bool:
+    return plain(x_name) in _spelled(ON_IMAGE)
 
 
 def repeats_fixations(x_name: str) -> bool:

@@ -6,14 +6,18 @@ from collections.abc import Iterable
 import numpy as np
 
 from saltrain.datasets.spec import Coordinates, DataSpec
+from saltrain.datasets.tracker.columns import is_on_image, is_on_screen
 from saltrain.gaze.arrays import Shape
 from saltrain.support.errors import InputError
 
 
-def coordinates_of(spec: DataSpec, screen_column: str | None) -> Coordinates:
-    """What x and y mean. `screen_column` names a column that its tracker always measures on the screen."""
+def coordinates_of(spec: DataSpec, x_names: list[str]) -> Coordinates:
+    """What x and y mean. Some trackers' names for the x column tell."""
     coordinates = spec.coordinates
     if coordinates is None:
+        if all(map(is_on_image, x_names)):
+            return "pixels"
+        screen_column = next(filter(is_on_screen, x_names), None)
         if screen_column and not (spec.screen or spec.image_box):
             raise InputError(
                 f"The column '{screen_column}' holds screen coordinates. Give the screen's size with --data.screen "

@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -14,7 +14,7 @@ import charset_normalizer
 import numpy as np
 import pandas as pd
 
-from saltrain.datasets.layout import ImageNames
+from saltrain.datasets.names import ImageNames
 from saltrain.datasets.spec import DataSpec
 from saltrain.datasets.tracker.columns import NUMERIC, find_columns
 from saltrain.gaze.images import IMAGE_SUFFIXES
@@ -25,6 +25,7 @@ TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xls", ".xlsx"})
 MOST_ROWS = 50_000_000
 MOST_BYTES = 8 * 10**9
 HEADER_LINES, SAMPLE_LINES, CHUNK_ROWS = 100, 2000, 500_000
+NARROW_COLUMNS = 16
 SEPARATORS = ("\t", ";", ",", "|", " ")
 MISSING = ("", ".", "-", "na", "n/a", "nan", "null", "none", "#n/a", "#div/0!", "#value!", "#num!", "#ref!")
 OLD_EXCEL = bytes.fromhex("d0cf11e0")
@@ -32,13 +33,18 @@ OLD_EXCEL = bytes.fromhex("d0cf11e0")
 
 @dataclass
 class Sheet:
-    """`rows` has each image as its id, or missing where `strangers` lists the name that matched none."""
+    """`rows` has each image as its id, or missing where `strangers` lists the name that matched none.
+
+    `unused` are the columns without a role, and `nameless` counts the rows with an x but no image.
+    """
 
     label: str
     rows: pd.DataFrame
     headers: dict[str, str]
     preamble: str
-    strangers: set[str]
+    strangers: set[str] = field(default_factory=set)
+    unused: list[str] = field(default_factory=list)
+    nameless: int = 0
 
 
 class NoHeader(InputError):
@@ -63,28 +69,36 @@ def read_sheets(path: Path, spec: DataSpec, images: ImageNames) -> list[Sheet]:
             with path.open(encoding=encoding) as text:
                 return [_table("", text, spec, images)]
         except InputError as error:
-            raise InputError(f"{path}: {str(error).rstrip('.')}.") from None
+            raise type(error)(f"{path}: {str(error).rstrip('.')}.") from None
 
 
 def _workbook(path: Path, spec: DataSpec, images: ImageNames) -> list[Sheet]:
-    pages = pd.read_excel(path, None, header=None, dtype=object, keep_default_na=False, engine="openpyxl")
-    if spec.sheet is not None and spec.sheet not in pages:
-        raise InputError(f"it has no sheet '{spec.sheet}', only {', '.join(pages)}")
+    import openpyxl
+
+    with path.open("rb") as file:
+        book = openpyxl.load_workbook(file, data_only=True)
+    if spec.sheet is not None and spec.sheet not in book.sheetnames:
+        raise InputError(f"it has no sheet '{spec.sheet}', only {', '.join(book.sheetnames)}")
     sheets, failure = [], NoHeader("it is empty")
-    for name, page in pages.items():
+    for page in (page for page in book.worksheets if spec.sheet in (None, page.title)):
+        cells = [list(row) for row in page.iter_rows(values_only=True)]
+        for merged in page.merged_cells.ranges:  # a cell merged downwards holds for all of its rows
+            for row in cells[merged.min_row : merged.max_row]:
+                row[merged.min_col - 1] = cells[merged.min_row - 1][merged.min_col - 1]
+        text = io.StringIO()
+        csv.writer(text, delimiter="\t", lineterminator="\n").writerows(cells)
+        text.seek(0)
         try:
-            if spec.sheet in (None, name):
-                text = io.StringIO(page.to_csv(sep="\t", header=False, index=False, lineterminator="\n"))
-                sheets.append(_table(name, text, spec, images))
+            sheets.append(_table(page.title, text, spec, images))
         except NoHeader as error:
             failure = error
     if not sheets:
         raise failure
-    observers = [
-        name for sheet in sheets if "observer" in sheet.rows for name in sheet.rows["observer"].unique() if name
-    ]
-    if len(set(observers)) < len(observers):
-        raise InputError("several of its sheets have fixations of the same observers. Choose one with --data.sheet")
+    named = [sheet.rows.filter(["observer", "image"]).drop_duplicates() for sheet in sheets if "observer" in sheet.rows]
+    if len(named) > 1 and "image" in named[0] and pd.concat(named).dropna().duplicated().any():
+        raise InputError(
+            "several of its sheets have one observer's fixations on one image. Choose one with --data.sheet"
+        )
     return sheets
 
 
@@ -123,33 +137,38 @@ def _decimal_mark(rows: list[list[str]], columns: dict[str, int]) -> str:
     return "."
 
 
+def _too_many_cells(line: int) -> InputError:
+    return InputError(
+        f"line {line} has more cells than the header. Put quotes round cells that hold the separator, "
+        "or save the file with another one"
+    )
+
+
 def _table(label: str, text: TextIO, spec: DataSpec, images: ImageNames) -> Sheet:
     lines = list(islice(text, SAMPLE_LINES))
     number, separator, columns = _header(lines, spec)
     header, *sample = (_cells(line, separator) for line in lines[number:])
     for offset, row in enumerate(sample, start=number + 2):
         if any(row[len(header) :]):
-            raise InputError(
-                f"line {offset} has more cells than the header. Put quotes round cells that hold a '{separator}', "
-                "or save the file with another separator"
-            )
+            raise _too_many_cells(offset)
     if "image" not in columns and "image" not in (spec.columns or {}):
         columns |= _column_of_file_names(header, sample)
     decimal = spec.decimal or _decimal_mark(sample, columns)
-    sheet = Sheet(
-        label, pd.DataFrame(), {role: header[i] for role, i in columns.items()}, "".join(lines[:number]), set()
-    )
+    sheet = Sheet(label, pd.DataFrame(), {role: header[i] for role, i in columns.items()}, "".join(lines[:number]))
+    sheet.unused = [name for i, name in enumerate(header) if name and i not in columns.values()]
+    # A narrow table is read whole, with one column more to catch a row whose cells have shifted.
+    narrow = len(header) <= NARROW_COLUMNS
 
     text.seek(0)
-    for _ in range(number):
+    for _ in range(number + 1):
         text.readline()
-    missing: Any = {i: list(MISSING) for role, i in columns.items() if role in NUMERIC}
+    missing: Any = {i: list(MISSING) for i in (len(header), *(i for role, i in columns.items() if role in NUMERIC))}
     chunks = pd.read_csv(
         text,
         sep=separator,
-        header=0,
-        names=range(len(header)),
-        usecols=sorted(set(columns.values())),
+        header=None,
+        names=range(len(header) + narrow),
+        usecols=None if narrow else sorted(set(columns.values())),
         index_col=False,
         dtype={i: "category" for role, i in columns.items() if role not in NUMERIC},
         na_values=missing,
@@ -160,7 +179,8 @@ def _table(label: str, text: TextIO, spec: DataSpec, images: ImageNames) -> Shee
         low_memory=False,
         chunksize=CHUNK_ROWS,
     )
-    sheet.rows = joined(list(_cleaned(chunks, columns, sheet, images, decimal, number + 2)))
+    checked = _checked(chunks, len(header), number + 2)
+    sheet.rows = joined([_cleaned(chunk, columns, sheet, images, decimal) for chunk in checked])
     return sheet
 
 
@@ -178,33 +198,39 @@ def relabelled(column: pd.Series, labels: list[str | None]) -> pd.Categorical:
     return pd.Categorical.from_codes(np.append(codes, -1)[column.cat.codes], distinct.astype(str))
 
 
-def _cleaned(
-    chunks: Iterator[pd.DataFrame],
-    columns: dict[str, int],
-    sheet: Sheet,
-    images: ImageNames,
-    decimal: str,
-    first_line: int,
-) -> Iterator[pd.DataFrame]:
+def _checked(chunks: Iterator[pd.DataFrame], width: int, first_line: int) -> Iterator[pd.DataFrame]:
+    """The chunks with their lines as their index."""
     for chunk in chunks:
         if len(chunk) and chunk.index[-1] >= MOST_ROWS:
             raise InputError(f"it has more than the limit of {MOST_ROWS:,} rows")
-        rows = pd.DataFrame(index=chunk.index + first_line)
-        for role, i in columns.items():
-            if role in NUMERIC:
-                rows[role] = chunk[i].to_numpy()
-                continue
-            names = [str(name).strip() for name in chunk[i].cat.categories]
-            labels = [(images.find(name) if role == "image" else name) if name else None for name in names]
-            if role == "image":
-                sheet.strangers |= {name for name, id_ in zip(names, labels, strict=True) if name and not id_}
-            rows[role] = relabelled(chunk[i], labels)
-        # Rows of units, totals and bare separators name no image.
-        rows = rows.dropna(subset="image") if "image" in rows else rows.dropna(how="all")
-        yield rows.assign(**{r: _numbers(rows[r], sheet.headers[r], decimal) for r in NUMERIC if r in rows})
+        chunk.index += first_line
+        if width in chunk and (line := chunk[width].first_valid_index()) is not None:
+            raise _too_many_cells(int(str(line)))
+        yield chunk
 
 
-def _numbers(column: pd.Series, name: str, decimal: str) -> pd.Series:
+def _cleaned(
+    chunk: pd.DataFrame, columns: dict[str, int], sheet: Sheet, images: ImageNames, decimal: str
+) -> pd.DataFrame:
+    rows = pd.DataFrame(index=chunk.index)
+    for role, i in columns.items():
+        if role in NUMERIC:
+            rows[role] = chunk[i]
+            continue
+        names = [str(name).strip() for name in chunk[i].cat.categories]
+        labels = [(images.find(name) if role == "image" else name) if name else None for name in names]
+        if role == "image":
+            sheet.strangers |= {name for name, id_ in zip(names, labels, strict=True) if name and not id_}
+            blank = pd.isna(relabelled(chunk[i], [name or None for name in names]))
+            sheet.nameless += int(chunk[columns["x"]][blank].dropna().astype(str).str.contains(r"\d").sum())
+        rows[role] = relabelled(chunk[i], labels)
+    # Rows of units, totals and bare separators name no image.
+    rows = rows.dropna(subset="image") if "image" in rows else rows.dropna(how="all")
+    numbers = {role: _numbers(rows[role], role, sheet.headers[role], decimal) for role in NUMERIC if role in rows}
+    return rows.assign(**{role: values.where(np.isfinite(values)) for role, values in numbers.items()})
+
+
+def _numbers(column: pd.Series, role: str, name: str, decimal: str) -> pd.Series:
     if column.dtype.kind in "iuf":
         return column.astype(float)
     text = column.fillna("").astype(str).str.normalize("NFKC").str.strip().str.replace("\N{MINUS SIGN}", "-")
@@ -213,9 +239,14 @@ def _numbers(column: pd.Series, name: str, decimal: str) -> pd.Series:
     plain = text.mask(grouped, text.str.replace(rf"[{mark} ]", "", regex=True))
     values = pd.to_numeric(plain.mask(plain.str.contains(mark, regex=False), "").str.replace(",", "."), errors="coerce")
     if len(wrong := text[values.isna() & ~text.str.lower().isin(MISSING)]):
+        fix = "Correct or empty the cell, or set --data.decimal"
+        if wrong.iloc[0].startswith("["):
+            fix = "Save one row for each point, not a list in a cell"
+        elif role not in ("x", "y"):
+            fix += f"; --data.columns.{role} '' ignores the column"
         raise InputError(
             f"line {wrong.index[0]}, column '{name}': '{wrong.iloc[0]}' is not a number with the decimal mark "
-            f"'{decimal}'. Correct or empty the cell, or set --data.decimal"
+            f"'{decimal}'. {fix}"
         )
     return values.astype(float)
 

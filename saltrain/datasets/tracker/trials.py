@@ -10,20 +10,51 @@ from saltrain.support.progress import log
 
 # Rows that follow each other faster than this are samples of a movement. No fixation is so short.
 LONGEST_SAMPLE_MS = 50
+LONGEST_PAUSE_MS = 30_000
+SHUFFLED_SHARE = 0.3
+
+
+def _changes(keys: list[np.ndarray], order: np.ndarray) -> np.ndarray:
+    """Where, in that order of the rows, any of `keys` differs from the row before."""
+    changed = np.arange(len(order)) == 0
+    for key in keys:
+        changed[1:] |= np.diff(key[order]) != 0
+    return changed
+
+
+def _viewings(rows: pd.DataFrame, session: list[np.ndarray], trial: list[np.ndarray]) -> np.ndarray:
+    """Numbers that part repeated viewings of one image, as far as the order of the rows shows them."""
+    viewing = np.zeros(len(rows), np.int64)
+    order = np.lexsort(session[::-1])
+    moves = _changes(session + trial, order)
+    # A table that is shuffled, or sorted by something else, changes image at nearly every row.
+    within = ~_changes(session, order)
+    if moves[within].sum() < SHUFFLED_SHARE * within.sum():
+        viewing[order] = moves.cumsum()
+    clock = next(
+        (rows[role].to_numpy() for role in ("time", "order") if role in rows and rows[role].notna().all()), None
+    )
+    if clock is not None:
+        order = np.lexsort([*session, *trial, viewing][::-1])
+        starts, ticks = _changes([*session, *trial, viewing], order), clock[order]
+        earliest = np.minimum.reduceat(ticks, np.flatnonzero(starts))[starts.cumsum() - 1]
+        backwards = ~starts & (ticks < np.roll(ticks, 1))
+        if backwards.sum() < SHUFFLED_SHARE * (~starts).sum():
+            # A clock that starts again, and not one that jitters.
+            viewing[order] = (starts | (backwards & (ticks - earliest < np.roll(ticks, 1) - ticks))).cumsum()
+    return viewing
 
 
 def in_trials(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows ordered by source, image and trial, with `first` marking where each trial starts."""
-    keys = [
-        rows[role].cat.codes.to_numpy() for role in ("source", "image", "observer", "file", "trial") if role in rows
-    ]
-    within = [rows[role].to_numpy() for role in ("order", "time") if role in rows and rows[role].notna().all()]
+    """The rows ordered by source and trial, with `first` marking where each trial starts."""
+    session, trial = (
+        [rows[role].cat.codes.to_numpy() for role in roles if role in rows]
+        for roles in (("source", "file", "observer"), ("image", "trial"))
+    )
+    keys = [*session, *trial] + ([] if "trial" in rows else [_viewings(rows, session, trial)])
+    within = [rows[role].to_numpy() for role in ("time", "order") if role in rows and rows[role].notna().all()]
     order = np.lexsort((keys + within)[::-1])
-    first = np.zeros(len(rows), bool)
-    first[:1] = True
-    for key in keys:
-        first[1:] |= np.diff(key[order]) != 0
-    return rows.take(order).assign(first=first).reset_index(drop=True)
+    return rows.take(order).assign(first=_changes(keys, order)).reset_index(drop=True)
 
 
 def _trial(rows: pd.DataFrame) -> np.ndarray:
@@ -37,8 +68,8 @@ def _keep(rows: pd.DataFrame, keep: pd.Series | np.ndarray) -> pd.DataFrame:
 
 def one_row_a_fixation(rows: pd.DataFrame) -> pd.DataFrame:
     """Where a fixation is repeated on each of its samples, keep the first."""
-    trial = pd.Series(_trial(rows), name="trial number")
-    repeated = pd.concat([trial, rows[["order", "x", "y"]]], axis=1).duplicated()
+    fixation = rows.filter(["order", "x", "y"])
+    repeated = (fixation == fixation.shift()).all(axis=1) & ~rows["first"]
     between = rows["x"].isna() & bool(repeated.any())  # the samples of saccades and blinks
     return _keep(rows, ~(repeated | between))
 
@@ -52,6 +83,10 @@ def _step(rows: pd.DataFrame, unit_is_stated: bool) -> float:
     """The usual time from one row of a trial to the next."""
     steps = rows["time"].diff()[~rows["first"]]
     step = float(steps[steps > 0].median()) if (steps > 0).any() else np.inf
+    if not unit_is_stated and 10_000 < step < np.inf:
+        raise InputError(
+            f"The rows are about {step:.0f} apart in time, which looks like microseconds. Set --data.time_unit."
+        )
     if step < 1 and not unit_is_stated:
         raise InputError(
             f"The rows are about {step:.2g} apart in time, which looks like seconds. Set --data.time_unit."
@@ -93,6 +128,11 @@ def prepared(rows: pd.DataFrame, spec: DataSpec, source: str, unit_is_stated: bo
     if spec.resample or (may_be_samples and step < LONGEST_SAMPLE_MS):
         if spec.drop_first:
             raise InputError("These rows are samples, so there is no first fixation to drop. Use --data.window.")
+        if not spec.resample and (pause := rows["time"].diff().max()) > LONGEST_PAUSE_MS:
+            raise InputError(
+                f"The log rests for {pause / 1000:.0f} s within one trial. If that parts two viewings, name the "
+                "column that tells them apart with --data.columns.trial; if it is dwell, give --data.resample."
+            )
         step = 1000 / spec.resample if spec.resample else step
         log.info("Resampled the %s log at %.3g Hz, so that dwell counts (--data.resample).", source, 1000 / step)
         rows = _resampled(rows, step, spec.trial_duration)
@@ -104,7 +144,11 @@ def prepared(rows: pd.DataFrame, spec: DataSpec, source: str, unit_is_stated: bo
         keep &= (rows["time"] >= spec.window[0]) & (rows["time"] < spec.window[1])
     if spec.min_duration:
         _require(rows, "duration", "min_duration")
-        if rows["duration"].median() < 10 and not unit_is_stated:
+        if rows["duration"].median() < 10 and not (unit_is_stated or spec.duration_unit):
             raise InputError("The durations look like seconds, and --data.min_duration is in ms. Set --data.time_unit.")
+        if rows["duration"].median() > LONGEST_PAUSE_MS and not spec.duration_unit:
+            raise InputError(
+                "The durations come to over 30 s each, so their unit looks wrong. Set --data.duration_unit."
+            )
         keep &= ~(rows["duration"] < spec.min_duration)
     return rows if keep.all() else rows[keep]
