@@ -37,11 +37,14 @@ class Overlays(PredictionCallback[np.ndarray]):
         self.count = count
         self.truths = {name: GroundTruth(each) for name, each in self.sets.items()}
 
+    def wants(self, name: str, stimulus: Stimulus) -> bool:
+        return stimulus in self.sets[name].stimuli[: self.count]
+
     def keep(self, name: str, maps: list[tuple[Stimulus, Any]]) -> dict[str, np.ndarray]:
         pictures = {}
         for stimulus, values in maps:
             truth = ImageTruth(self.truths[name], stimulus)
-            if stimulus in self.sets[name].stimuli[: self.count] and not truth.empty:
+            if not truth.empty:
                 with self.model.blamed(stimulus):
                     prediction = to_host(self.model.finish(values, stimulus.shape).grid)
                 pictures[stimulus.id] = triptych(stimulus.image(), truth.density.grid, prediction)

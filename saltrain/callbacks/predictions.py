@@ -7,9 +7,13 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from saltrain.datasets.records import Dataset, Stimulus
+from saltrain.models.given import snapshot
 from saltrain.support.errors import InputError
 
 T = TypeVar("T")
+
+# Maps wait until there are this many bytes of them, as one batch is too little work to keep every core busy.
+WAITING_BYTES = 128 << 20
 
 
 class PredictionCallback(Callback, Generic[T]):
@@ -26,6 +30,11 @@ class PredictionCallback(Callback, Generic[T]):
         self.key = key
         self._stimuli = {name: {stimulus.id: stimulus for stimulus in each} for name, each in self.sets.items()}
         self._kept: dict[str, dict[str, T]] = {}
+        self._waiting: dict[str, list[tuple[Stimulus, Any]]] = {}
+        self._waiting_bytes = 0
+
+    def wants(self, name: str, stimulus: Stimulus) -> bool:
+        raise NotImplementedError
 
     def keep(self, name: str, maps: list[tuple[Stimulus, Any]]) -> dict[str, T]:
         raise NotImplementedError
@@ -35,6 +44,7 @@ class PredictionCallback(Callback, Generic[T]):
 
     def on_validation_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._kept = {name: {} for name in self.sets}
+        self._waiting, self._waiting_bytes = {name: [] for name in self.sets}, 0
 
     def on_validation_batch_end(
         self,
@@ -51,7 +61,18 @@ class PredictionCallback(Callback, Generic[T]):
                 "Give it a mapping with one set for each."
             )
         name = list(self.sets)[dataloader_idx]
-        self._kept[name] |= self.keep(name, self._paired(name, outputs))
+        for stimulus, values in self._paired(name, outputs):
+            if self.wants(name, stimulus):
+                self._waiting[name].append((stimulus, values := snapshot(values)))
+                self._waiting_bytes += values.nbytes
+        if self._waiting_bytes > WAITING_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        for name, maps in self._waiting.items():
+            if maps:
+                self._kept[name] |= self.keep(name, maps)
+        self._waiting, self._waiting_bytes = {name: [] for name in self.sets}, 0
 
     def _paired(self, name: str, outputs: Any) -> list[tuple[Stimulus, Any]]:
         if not isinstance(outputs, Mapping) or self.key not in outputs or "id" not in outputs:
@@ -73,6 +94,7 @@ class PredictionCallback(Callback, Generic[T]):
         return [(stimuli[id_], values) for id_, values in zip(ids, maps, strict=True)]
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._flush()
         if trainer.sanity_checking:
             return
         shards: list[Any] = [self._kept] * trainer.world_size

@@ -58,9 +58,10 @@ class _Scores(PredictionCallback[Scored]):
         # The latest epoch's tables, by the name of the set.
         self.results: dict[str, Result] = {}
 
+    def wants(self, name: str, stimulus: Stimulus) -> bool:
+        return name in self.evaluators
+
     def keep(self, name: str, maps: list[tuple[Stimulus, Any]]) -> dict[str, Scored]:
-        if name not in self.evaluators:
-            return {}
         jobs = ((stimulus, [(self.model, values)]) for stimulus, values in maps)
         return {scored.image: scored for (scored,) in score_jobs(self.evaluators[name], jobs)}
 

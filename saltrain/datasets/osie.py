@@ -3,6 +3,7 @@
 Its mouse data is by Jiang, Huang, Duan and Zhao, CVPR 2015.
 """
 
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from saltrain.gaze.fixations import Fixations
 from saltrain.gaze.regions import Region
 from saltrain.support.errors import listing
 from saltrain.support.files import digest, reading
+from saltrain.support.lazy import lazy
 
 REPOSITORY = "https://github.com/NUS-VIP/predicting-human-gaze-beyond-pixels"
 COMMIT = "4a467890fcb40a2fec04cdded552760942bac7a4"
@@ -33,16 +35,15 @@ def read(root: Path, spec: DataSpec) -> Catalog:
         raise Missing("'eye/fixations.mat' is not there")
     mice = [source for source in MOUSE_SOURCES if (root / source).is_dir()]
     regions_file = root / "attrs.mat" if (root / "attrs.mat").is_file() else None
-    attributes, positions = _read_index(regions_file) if regions_file else (None, {})
+    attributes = _attribute_names(regions_file) if regions_file else None
+    index = _Index(regions_file) if regions_file else None
 
     stimuli = []
     for record in _as_list(read_mat(eye_file, "fixations")):
         path = stimuli_folder / record["img"]
         points = {"eye": partial(_eye, record["subjects"])}
         points |= {source: partial(_mouse, root / source / f"{path.stem}.mat") for source in mice}
-        regions = None
-        if regions_file and attributes and path.name in positions:
-            regions = partial(_regions, regions_file, positions[path.name], attributes)
+        regions = partial(_regions, index, path.name, attributes) if index and attributes else None
         number = int(path.stem)
         split = "train" if number <= 1500 else "val" if number <= 1600 else "test"
         stimuli.append(Stimulus(path.stem, path, points, regions, split=split, known_shape=SHAPE, upright=False))
@@ -77,17 +78,26 @@ def _text(codes: h5py.Dataset) -> str:
     return "".join(map(chr, codes[()].ravel()))
 
 
-def _read_index(path: Path) -> tuple[tuple[str, ...], dict[str, int]]:
-    """The attributes' names, and each image's position in the file."""
+def _attribute_names(path: Path) -> tuple[str, ...]:
     with reading(path, "OSIE's attributes"), h5py.File(path) as file:
-        names = tuple(_text(file[name]) for name in file["attrNames"][()].ravel())
-        return names, {_text(file[image]["img"]): i for i, image in enumerate(file["attrs"][()].ravel())}
+        return tuple(_text(file[name]) for name in file["attrNames"][()].ravel())
 
 
-def _regions(path: Path, position: int, attributes: tuple[str, ...], shape: Shape) -> list[Region]:
-    with reading(path, "OSIE's attributes"), h5py.File(path) as file:
+@dataclass(frozen=True)
+class _Index:
+    path: Path
+
+    @lazy
+    def positions(self) -> dict[str, int]:
+        """Where each image is in the file."""
+        with h5py.File(self.path) as file:
+            return {_text(file[image]["img"]): i for i, image in enumerate(file["attrs"][()].ravel())}
+
+
+def _regions(index: _Index, name: str, attributes: tuple[str, ...], shape: Shape) -> list[Region]:
+    with reading(index.path, f"OSIE's attributes, with those of {name}"), h5py.File(index.path) as file:
         images = file["attrs"]
-        objects = file[images[np.unravel_index(position, images.shape)]]["objs"]
+        objects = file[images[np.unravel_index(index.positions[name], images.shape)]]["objs"]
         if objects.dtype != object:  # MATLAB stores an empty cell array as its size
             return []
         regions = []

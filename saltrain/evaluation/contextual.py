@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from saltrain.datasets.ground_truth import ImageTruth
+from saltrain.gaze.arrays import Shape
 from saltrain.gaze.regions import BACKGROUND, CSCORE, FOREGROUND, Area, union
 
 
@@ -22,6 +23,10 @@ def attention(truth: ImageTruth, area: Area | None) -> float:
     return (truth.fixations if area is None else area.points(truth.fixations)).total
 
 
+def _together(areas: list[Area], shape: Shape) -> Area:
+    return areas[0] if len(areas) == 1 else Area(0, 0, union(areas, shape))
+
+
 class Context:
     """An image's regions, its foreground and its background."""
 
@@ -31,7 +36,7 @@ class Context:
         foreground = union([part.area for part in objects], shape)
         self.parts = [part for part in objects if part.attributes]
         if objects:
-            self.parts.append(Part(Area(0, 0, foreground), (FOREGROUND,)))
+            self.parts.append(Part(Area.of(foreground), (FOREGROUND,)))
         self.parts.append(Part(Area(0, 0, ~foreground), (BACKGROUND,)))
 
         self.members: dict[str, list[int]] = {}
@@ -40,7 +45,7 @@ class Context:
                 self.members.setdefault(attribute, []).append(position)
         # A fixation counts once for an attribute, however many of its regions overlap there.
         self.weights = {
-            attribute: attention(truth, Area(0, 0, union([self.parts[i].area for i in positions], shape)))
+            attribute: attention(truth, _together([self.parts[i].area for i in positions], shape))
             for attribute, positions in self.members.items()
             if attribute not in (FOREGROUND, BACKGROUND)
         }

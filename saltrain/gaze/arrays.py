@@ -15,6 +15,11 @@ from saltrain.support.errors import InputError
 # A NumPy array, or a tensor on an accelerator. Naming the tensor type would import torch.
 Array: TypeAlias = Any
 Shape: TypeAlias = tuple[int, int]
+TALLY_BLOCK = 4096
+
+# glibc hands freed maps back to the system and faults them in again, which can take longer than scoring them.
+# It stops doing so for blocks up to the largest that it has seen freed. This one is never touched.
+np.empty(31 << 20, np.uint8)
 
 
 def namespace(array: Array) -> ModuleType:
@@ -109,35 +114,49 @@ def _centred_dot(first: np.ndarray, second: np.ndarray, first_mean: float, secon
     return result
 
 
+@numba.njit(nogil=True, cache=True, fastmath={"nnan", "nsz"})
+def _buckets(values: np.ndarray, edges: np.ndarray, buckets: int, out: np.ndarray) -> None:
+    """Buckets that rise with the value. The root spreads out the low values, where most of a map lies."""
+    low, span = edges[0], edges[-1] - edges[0]
+    scale = 1 / span if span > 1e-300 else 0.0
+    for i in range(len(values)):
+        share = (values[i] - low) * scale
+        share = share if share > 0.0 else 0.0
+        share = share if share < 1.0 else 1.0
+        out[i] = np.int32(np.sqrt(np.float32(share)) * np.float32(buckets))
+
+
 @numba.njit(nogil=True, cache=True)
 def _tally(values: np.ndarray, edges: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
-    # A table from equal-width buckets to edges leaves most values with nothing to search.
-    low, high = edges[0], edges[-1]
-    buckets = min(len(values) // 4, 32 * len(edges), 1 << 17) + 1
-    scale = buckets / (high - low) if high - low > 1e-300 else 0.0
-    starts = np.zeros(buckets + 3, np.uint32)
-    for edge in edges:
-        starts[int((edge - low) * scale) + 1] += 1
+    # A table from buckets to edges leaves most values with nothing to search.
+    buckets = min(len(values) // 8, 4 * len(edges) + 4096, 1 << 16) + 1
+    found = np.empty(max(len(edges), TALLY_BLOCK), np.uint32)
+    _buckets(edges, edges, buckets, found)
+    starts = np.zeros(buckets + 2, np.uint32)
+    for bucket in found[: len(edges)]:
+        starts[bucket + 1] += 1
     for bucket in range(1, len(starts)):
         starts[bucket] += starts[bucket - 1]
 
+    bounds = np.concatenate((edges, np.full(2, np.inf)))
     slots = np.zeros(2 * len(edges) + 1, np.int64)
     one = np.uint64(1)  # unsigned indices spare numba its check for negative ones
-    for i in range(len(values)):
-        value = values[i]
-        count = 1 if counts is None else counts[i]
-        if value < low:
-            slots[0] += count
-        elif value <= high:
-            index = np.uint64(np.int64((value - low) * scale))
-            first, last = np.uint64(starts[index]), np.uint64(starts[index + one])
+    for start in range(0, len(values), TALLY_BLOCK):
+        block = values[start : start + TALLY_BLOCK]
+        _buckets(block, edges, buckets, found)
+        for i in range(len(block)):
+            value, count = block[i], 1 if counts is None else counts[np.uint64(start + i)]
+            first = np.uint64(starts[found[i]])
+            first += np.uint64(bounds[first] < value)  # the usual step, without a branch to mispredict
+            if bounds[first] > value:
+                slots[first + first] += count
+                continue
+            last = np.uint64(starts[found[i] + one])
             while first < last:
                 middle = (first + last) >> one
-                if edges[middle] < value:
+                if bounds[middle] < value:
                     first = middle + one
                 else:
                     last = middle
-            slots[first + first + np.uint64(edges[first] == value)] += count
-        else:
-            slots[-1] += count
+            slots[first + first + np.uint64(bounds[first] == value)] += count
     return slots

@@ -48,9 +48,11 @@ def blur_points(points: PixelCounts, sigma: float, grid: Shape | None = None, dt
     rows, blurred_rows = _blur_rows(points.index, points.counts, *across)
     first, last = down.first[rows], down.last[rows]
     result = np.empty((height, width), dtype)
-    for top in range(0, height, BLOCK_ROWS):
-        block = slice(top, top + BLOCK_ROWS)
-        near = slice(last.searchsorted(top, "right"), first.searchsorted(block.stop))
+    tops = np.arange(0, height, BLOCK_ROWS)
+    for top, start, stop in zip(
+        tops, last.searchsorted(tops, "right"), first.searchsorted(tops + BLOCK_ROWS), strict=True
+    ):
+        block, near = slice(top, top + BLOCK_ROWS), slice(start, stop)
         np.matmul(down.weights[rows[near], block].T, blurred_rows[near], out=result[block])
     return result
 

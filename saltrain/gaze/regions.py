@@ -21,6 +21,15 @@ class Area:
     left: int
     mask: np.ndarray
 
+    @classmethod
+    def of(cls, mask: np.ndarray) -> "Area":
+        """The pixels of a whole-image mask, in the smallest box that holds them."""
+        rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
+        if not len(rows):
+            return cls(0, 0, np.zeros((0, 0), bool))
+        crop = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        return cls(int(rows[0]), int(columns[0]), np.ascontiguousarray(crop, bool))
+
     @property
     def box(self) -> tuple[slice, slice]:
         height, width = self.mask.shape
@@ -51,11 +60,8 @@ class Region:
 
     @classmethod
     def from_mask(cls, mask: np.ndarray, attributes: Iterable[str] = ()) -> "Region":
-        rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
-        if not len(rows):
-            return cls(tuple(attributes), 0, 0, 0, np.zeros((0, 0), np.uint8))
-        crop = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] != 0
-        return cls(tuple(attributes), int(rows[0]), int(columns[0]), crop.shape[1], np.packbits(crop, axis=1))
+        area = Area.of(mask)
+        return cls(tuple(attributes), area.top, area.left, area.mask.shape[1], np.packbits(area.mask, axis=1))
 
     def area(self) -> Area:
         mask = np.unpackbits(self.bits, axis=1, count=self.width).view(bool)

@@ -9,8 +9,8 @@ from saltrain.metrics.comparison import Comparison, Ranking, Undefined, between_
 
 def area(positives: np.ndarray, negatives: np.ndarray) -> float:
     """The chance that a positive lies in a higher bin than a negative; a tie counts half."""
-    beaten = np.cumsum(negatives) - negatives / 2
-    return float((positives * beaten).sum() / (float(positives.sum()) * float(negatives.sum())))
+    below = negatives.cumsum()
+    return float(positives @ (below - negatives / 2)) / (float(positives.sum()) * float(below[-1]))
 
 
 @metric("fixations")

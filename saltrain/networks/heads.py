@@ -77,8 +77,14 @@ class ReadoutHead(nn.Module):
         self.log_blur = nn.Parameter(torch.tensor(0.03).log())  # as a fraction of the frame's height
 
     def forward(self, features: Sequence[Tensor], boxes: Tensor) -> Tensor:
+        return self.density(self.joined(features), boxes)
+
+    def joined(self, features: Sequence[Tensor]) -> Tensor:
         size = max(level.shape[2:] for level in features)
-        joined = sum(_enlarge(layer(level), size) for layer, level in zip(self.levels, features, strict=True))
+        first, *rest = (_enlarge(layer(level), size) for layer, level in zip(self.levels, features, strict=True))
+        return sum(rest, first)
+
+    def density(self, joined: Tensor, boxes: Tensor) -> Tensor:
         logits = self.decode(joined)[:, 0]
         with torch.autocast(logits.device.type, enabled=False):
             logits = crop(logits.float(), boxes, self.grid) + _enlarge(self.center_bias, self.grid)[0]

@@ -90,6 +90,7 @@ class FitConfig:
 
     Args:
         mix: Further datasets to train on, each NAME, NAME:SOURCE or a mapping of data options.
+        auxiliary: Other sources of the training images, which the readout also learns from decoders of their own.
         heads: Train a head for each SOURCE:SIGMA at once on the frozen backbone, each into a folder of its own.
         init: A run or pretrained, whose weights training starts from.
         trainer: Arguments of Lightning's Trainer, such as --trainer.max_epochs 4 or --trainer.devices 2.
@@ -107,6 +108,7 @@ class FitConfig:
     val: Validation = field(default_factory=Validation)
     model: ModelConfig
     mix: list[str | DataSpec] = field(default_factory=list)
+    auxiliary: list[str] = field(default_factory=list)
     heads: list[str] = field(default_factory=list)
     init: str | None = None
     trainer: dict[str, bool | int | float | str | list[int] | None] = field(default_factory=dict)
@@ -120,6 +122,8 @@ class FitConfig:
     workers: int | None = None
 
     def __post_init__(self) -> None:
+        if self.auxiliary and (self.model.head != "readout" or self.mix):
+            raise InputError("--auxiliary needs --model.head readout, and cannot be used with --mix.")
         if self.seed >= 2**32:
             raise InputError(f"--seed must be below 2**32, got {self.seed}.")
         for name, least in (("seed", 0), ("workers", 0), ("patience", 1)):

@@ -18,7 +18,7 @@ from saltrain.training.targets import Target
 
 
 class Samples(torch.utils.data.Dataset[dict[str, Any]]):
-    """Position `len + i` is image i mirrored. With `heads`, each sample carries a target for each."""
+    """Position `len + i` is image i mirrored. A sample has the targets of all `heads`, auxiliary ones too."""
 
     def __init__(
         self,
@@ -28,7 +28,11 @@ class Samples(torch.utils.data.Dataset[dict[str, Any]]):
         heads: Sequence[Head] = (),
     ) -> None:
         self.stimuli, self.frame, self.features = stimuli, frame, features
-        self.truths = [([data for data in head.train for _ in data], head.config.model.grid) for head in heads]
+        self.truths = [
+            ([data for data in sets for _ in data], head.config.model.grid)
+            for head in heads
+            for sets in (head.train, *([data] for data in head.auxiliary))
+        ]
 
     def __len__(self) -> int:
         return len(self.stimuli)

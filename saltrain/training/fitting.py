@@ -106,7 +106,7 @@ def _claim(plan: Plan, start_digest: str, folder: Path, overwrite: bool) -> Any:
     settings["trainer"] = {key: value for key, value in config.trainer.items() if key not in OPERATIONAL_TRAINER}
     settings["data"] |= {"root": None}  # the data may move; its content is what counts
     settings["content"] = {
-        "the training data": [data.content_digest for head in plan.heads for data in head.train],
+        "the training data": [data.content_digest for head in plan.heads for data in head.train + head.auxiliary],
         "the validation data": [data.content_digest for data in plan.validation.values()],
         "the starting weights": start_digest,
     }

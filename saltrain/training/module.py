@@ -11,17 +11,24 @@ from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 from torch.optim import lr_scheduler
 
+from saltrain.networks.heads import ReadoutHead
 from saltrain.networks.multilevel import MultiLevelNetwork
 from saltrain.support.errors import InputError
 from saltrain.training.data import SaliencyData
 from saltrain.training.losses import weighted_loss
-from saltrain.training.plan import Plan
+from saltrain.training.plan import Head, Plan
 from saltrain.training.targets import Targets
 
 MOMENTUM = 0.9
 STEP_EPOCHS = 3
 # Reading a loss makes the host wait for a GPU, so it is not done at every step.
 CHECK_EVERY = 20
+
+
+def _decoders(head: Head) -> nn.ModuleList:
+    torch.manual_seed(head.config.seed + 1)
+    model = head.config.model
+    return nn.ModuleList(nn.ModuleList(ReadoutHead(model, []) for _ in head.auxiliary) for _ in range(model.members))
 
 
 class SaliencyModule(LightningModule):
@@ -34,6 +41,8 @@ class SaliencyModule(LightningModule):
         self.heads = nn.ModuleList(network.head for network in networks)
         self.learners = deepcopy(self.heads) if self.settings.average else None
         self.heads.requires_grad_(self.learners is None)
+        # By head, member and auxiliary source. They shape the shared layers, and are not in the saved model.
+        self.decoders = nn.ModuleList(map(_decoders, plan.heads))
         if plan.config.compile and not self.settings.frozen:
             self.backbone.body.compile()
         self.strict_loading = not self.settings.frozen
@@ -55,20 +64,21 @@ class SaliencyModule(LightningModule):
         # Dropout depends on the step alone: not on a resume, nor on which other heads are trained.
         step = [self.plan.config.seed, self.current_epoch, batch_idx, self.global_rank]
         seed = int(np.random.SeedSequence(step).generate_state(1)[0])
-        losses = []
-        for head, layers, targets in zip(self.plan.heads, self.learners or self.heads, batch["targets"], strict=True):
+        losses, truths = [], iter(batch["targets"])
+        for position, head in enumerate(self.plan.heads):
             torch.manual_seed(seed)
-            members = [member(levels, batch["box"]) for member in layers.children()]
-            wanted = Targets(targets, members[0])
-            is_density = self.settings.head == "readout"
-            each = [weighted_loss(maps, wanted, self.settings.loss, is_density) for maps in members]
+            wanted = [Targets(next(truths), batch["box"]) for _ in range(1 + len(head.auxiliary))]
+            members = zip(
+                (self.learners or self.heads)[position].children(), self.decoders[position].children(), strict=True
+            )
+            each = [self._loss(member, decoders, levels, batch["box"], wanted) for member, decoders in members]
             losses.append(torch.stack(each).mean())
             self.log(
                 head.key("train/loss"),
                 losses[-1],
                 on_step=False,
                 on_epoch=True,
-                batch_size=len(targets),
+                batch_size=len(batch["id"]),
                 sync_dist=True,
             )
         loss = torch.stack(losses).sum()
@@ -76,6 +86,16 @@ class SaliencyModule(LightningModule):
         if len(self._unchecked) >= CHECK_EVERY:
             self._check_losses()
         return loss
+
+    def _loss(self, member: Any, decoders: Any, levels: list[Tensor], boxes: Tensor, wanted: list[Targets]) -> Tensor:
+        if len(decoders):
+            joined = member.joined(levels)
+            maps = [decoder.density(joined, boxes) for decoder in (member, *decoders)]
+        else:
+            maps = [member(levels, boxes)]
+        is_density = self.settings.head == "readout"
+        losses = [weighted_loss(*pair, self.settings.loss, is_density) for pair in zip(maps, wanted, strict=True)]
+        return torch.stack(losses).sum()
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         if self.learners and self.settings.average:
@@ -113,7 +133,9 @@ class SaliencyModule(LightningModule):
 
     def configure_optimizers(self) -> Any:
         settings = self.settings
-        groups: list[dict[str, Any]] = [{"params": list((self.learners or self.heads).parameters()), "lr": settings.lr}]
+        groups: list[dict[str, Any]] = [
+            {"params": [*(self.learners or self.heads).parameters(), *self.decoders.parameters()], "lr": settings.lr}
+        ]
         if not settings.frozen:
             trained = [weights for weights in self.backbone.parameters() if weights.requires_grad]
             groups.append({"params": trained, "lr": settings.backbone_lr or settings.lr})

@@ -20,6 +20,7 @@ class Head:
     name: str
     config: FitConfig
     train: list[Dataset]
+    auxiliary: list[Dataset]
 
     def key(self, logged: str) -> str:
         return f"{self.name}/{logged}" if self.name else logged
@@ -99,7 +100,8 @@ def make_plan(config: FitConfig) -> Plan:
 
 
 def _head(name: str, config: FitConfig, train: list[Dataset]) -> Head:
-    for data in train:
+    auxiliary = [with_truth(train[0], source, train[0].sigma) for source in config.auxiliary]
+    for data in train + auxiliary:
         if data.catalog.has_points and not any(data.fixations.values()):
             raise InputError(f"There is nothing to learn from: no image of {data} has fixations.")
         for loss in NEED_POINTS:
@@ -107,7 +109,7 @@ def _head(name: str, config: FitConfig, train: list[Dataset]) -> Head:
                 raise InputError(f"The {loss} loss needs fixation points, and {data.name} has only densities.")
     model = replace(config.model, output_size=_output_size(config.model, train))
     spec = replace(config.data, source=train[0].source, sigma=train[0].sigma)
-    return Head(name, replace(config, data=spec, model=model), train)
+    return Head(name, replace(config, data=spec, model=model), train, auxiliary)
 
 
 def _output_size(model: ModelConfig, train: list[Dataset]) -> list[int]:

@@ -50,7 +50,8 @@ class Peer:
             np.add.at(counts, (points.y, points.x), 1)
             density = gaussian_filter(counts, self.sigma, mode="constant", truncate=3.5)
             for name, metric in (("cc", metrics.CC), ("sim", metrics.SIM), ("kl", metrics.MIT_KLDiv)):
-                found[name].append(metric(values, density))
+                with np.errstate(divide="ignore"):  # it takes the logarithm of the density's zeros
+                    found[name].append(metric(values, density))
         model, data, image = self.model, (self.stimuli, self.fixations), self.fixations.n
         found["nss"] = np.bincount(image, model.NSSs(*data)) / np.bincount(image)
         found["auc"] = model.AUC_per_image(*data)

@@ -139,6 +139,13 @@ def test_heads_trained_at_once_equal_heads_trained_alone(tmp_path, tiny_run):
     pd.testing.assert_series_equal(history(run / "eye_10")["val/cc"], history(tiny_run)["val/cc"])
 
 
+def test_an_auxiliary_source_shapes_the_head_and_leaves_no_weights_of_its_own(tmp_path, tiny_run):
+    run = saltrain.fit(tmp_path / "many", **tiny(heads=["mouse:12", "eye:10"], auxiliary=["mouse"]))
+    assert_same_weights(run / "eye_10", saltrain.fit(tmp_path / "alone", **tiny(auxiliary=["mouse"])))
+    helped, plain = (load_file(folder / "model.safetensors") for folder in (run / "eye_10", tiny_run))
+    assert helped.keys() == plain.keys() and not torch.equal(*(w["head.0.levels.0.1.weight"] for w in (helped, plain)))
+
+
 def test_a_run_remembers_its_images_and_those_of_the_run_it_started_from(tmp_path, tiny_run):
     run = saltrain.fit(
         tmp_path, **tiny(init=str(tiny_run), data={"seed": 1}, mix=[{"name": "scenes", "seed": 2, "limit": 4}])

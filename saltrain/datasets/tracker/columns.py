@@ -20,9 +20,9 @@ NAMES = {
         "stimuliname presentedstimulusname stimuli stim filename file"
     ).split(),
     "observer": (  # noqa: SIM905
-        "observer observerid subject subjectid subjectnr subjectnumber subj sub participant participantid participantname "
-        "participantnr participantnumber "
-        "recordingsessionlabel pid vp user userid worker workerid viewer"
+        "observer observerid subject subjectid subjectnr subjectnumber subj sub participant participantid "
+        "participantname participantnr participantnumber recordingsessionlabel "
+        "pid vp user userid worker workerid viewer"
     ).split(),
     "duration": [
         "duration",
