@@ -100,7 +100,7 @@ class Field:
                 shares = self.values - floor
                 shares /= total(shares)
             else:
-                shares = self.values / self.total
+                shares = cast(self.values, "float32") * (1 / self.total)
             self._distributions[floor] = cast(shares, "float32")
         return self._distributions[floor]
 

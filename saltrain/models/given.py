@@ -54,11 +54,11 @@ class MapFolder(Model):
 
 class MapsInMemory(Model):
     kind = "auto"
-    thread_safe = False  # a mapping may read or compute its values on demand
 
     def __init__(self, name: str, maps: Mapping[Any, Any]) -> None:
         super().__init__(name)
         self.maps = maps
+        self.thread_safe = type(maps) is dict  # another mapping may read or compute its values on demand
         self.keys = {str(key): key for key in maps}
 
     def prepare(self, stimuli: Sequence[Stimulus], truth: GroundTruth | None) -> None:
@@ -66,7 +66,8 @@ class MapsInMemory(Model):
         _require_all(self, missing, "Its keys must be the images' ids.")
 
     def from_stimulus(self, stimulus: Stimulus, truth: GroundTruth | None) -> Any:
-        return snapshot(self.maps[self.keys[stimulus.id]])
+        values = self.maps[self.keys[stimulus.id]]
+        return values if self.thread_safe else snapshot(values)
 
     def content_digest(self, stimulus: Stimulus, truth: GroundTruth | None) -> None:
         return None

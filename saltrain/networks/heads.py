@@ -1,6 +1,7 @@
 """Heads: from a backbone's levels to a map of the image alone, its padding cropped away."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -53,6 +54,35 @@ class LinearHead(nn.Module):
             return crop(joined.float(), boxes, self.grid)
 
 
+class Attention(nn.Module):
+    """One transformer layer over the whole map, at half its resolution."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.layer = nn.TransformerEncoderLayer(width, 2, 2 * width, 0.0, "gelu", batch_first=True, norm_first=True)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        coarse = functional.avg_pool2d(maps, 2)
+        tokens = coarse.flatten(2).transpose(1, 2)
+        change = (self.layer(tokens) - tokens).transpose(1, 2).reshape(coarse.shape)
+        return maps + _enlarge(change, maps.shape[2:])
+
+
+class Projection(nn.Sequential):
+    """Channel dropout, a 1x1 convolution and batch norm."""
+
+    def __init__(self, channels: int, width: int, dropout: float) -> None:
+        super().__init__(nn.Dropout2d(dropout), nn.Conv2d(channels, width, 1, bias=False), nn.BatchNorm2d(width))
+
+    def forward(self, level: Tensor) -> Tensor:
+        dropout, convolution, norm = self
+        # Dropping the weights of a channel is the same as dropping the channel, and touches far less memory.
+        kept = dropout(level.new_ones(*level.shape[:2], 1, 1))[..., 0]
+        weights = kept * cast(Tensor, convolution.weight).flatten(1).T
+        projected = level.flatten(2).transpose(1, 2) @ weights
+        return norm(projected.transpose(1, 2).unflatten(2, level.shape[2:]))
+
+
 class ReadoutHead(nn.Module):
     """The levels summed at one stride, a few convolutions, a centre bias, a softmax and a blur: a density."""
 
@@ -61,11 +91,9 @@ class ReadoutHead(nn.Module):
         width = spec.width
         self.grid = spec.grid
         self.aspect = spec.frame[1] / spec.frame[0]
-        self.levels = nn.ModuleList(
-            nn.Sequential(nn.Dropout2d(spec.dropout), nn.Conv2d(count, width, 1, bias=False), nn.BatchNorm2d(width))
-            for count in channels
-        )
+        self.levels = nn.ModuleList(Projection(count, width, spec.dropout) for count in channels)
         self.decode = nn.Sequential(
+            *([Attention(width)] if spec.attention else []),
             nn.GELU(),
             nn.Conv2d(width, width, 3, padding=1, bias=False),
             nn.BatchNorm2d(width),

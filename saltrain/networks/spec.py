@@ -22,6 +22,7 @@ class NetworkSpec:
         width: The readout's channels.
         dropout: The share of the backbone's channels that the readout drops in training.
         scales: Fractions of the input's size at which the backbone sees the image.
+        attention: Give the readout a layer of self-attention, so that objects compete across the image.
         members: Readouts that are trained side by side, and whose maps are averaged.
         output_size: Height and width of the map. By default the coarsest whose cells are no larger than sigma.
     """
@@ -34,6 +35,7 @@ class NetworkSpec:
     width: int
     dropout: float
     scales: list[float] = field(default_factory=lambda: [1.0])
+    attention: bool = False
     members: int = 1
     output_size: list[int] | None = None
 
@@ -50,6 +52,8 @@ class NetworkSpec:
             raise InputError(
                 "--model.width must be 1 to 4096, --model.members 1 to 64, and --model.dropout 0 to below 1."
             )
+        if self.attention and self.width % 2:
+            raise InputError(f"--model.attention needs an even --model.width, got {self.width}.")
         if not self.scales or not all(0 < scale <= 1 for scale in self.scales):
             raise InputError(f"--model.scales must each be above 0 and at most 1, got {self.scales}.")
 

@@ -4,7 +4,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -26,7 +28,14 @@ def default_workers() -> int:
 
 @cache
 def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+    loaded = ThreadpoolController().select(user_api="blas")
+    paths = [each["filepath"] for each in loaded.info()]
+    return loaded.select(filepath=[path for path in paths if "torch" not in Path(path).parts[-3:]])
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """NumPy's idle threads spin after each matrix product, which more than halves the speed of any others."""
+    return _blas().limit(limits=1)
 
 
 def map_in_threads(
@@ -34,7 +43,7 @@ def map_in_threads(
 ) -> Iterator[Output]:
     """`map` over threads, in order. `items` is drawn in the caller's thread, only a little ahead."""
     workers = default_workers() if workers is None else max(workers, 1)
-    with _blas().limit(limits=1):
+    with one_blas_thread():
         if workers == 1:
             yield from map(work, items)
             return

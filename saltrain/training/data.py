@@ -41,7 +41,7 @@ class Samples(torch.utils.data.Dataset[dict[str, Any]]):
         flipped, position = position >= len(self), position % len(self)
         stimulus = self.stimuli[position]
         if self.features:
-            inputs = self.features.packed(stimulus, flipped)
+            inputs = self.features.packed(stimulus, flipped, remember=True)
         else:
             inputs = framed(stimulus.image()[:, :: -1 if flipped else 1], self.frame)
         targets = [Target(owners[position], stimulus, grid, flipped) for owners, grid in self.truths]

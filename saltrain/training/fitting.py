@@ -20,6 +20,7 @@ from saltrain.support.files import user_path, write_text
 from saltrain.support.options import from_settings
 from saltrain.support.output import Output, claim, read_record
 from saltrain.support.progress import log
+from saltrain.support.threads import one_blas_thread
 from saltrain.training.checkpoints import LAST
 from saltrain.training.config import FitConfig
 from saltrain.training.dashboards import check_logger, dashboard
@@ -84,7 +85,8 @@ def fit(
 def _train(trainer: Trainer, module: SaliencyModule, resumed: Path | None) -> None:
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
-        trainer.fit(module, datamodule=module.data, ckpt_path=resumed)
+        with one_blas_thread():
+            trainer.fit(module, datamodule=module.data, ckpt_path=resumed)
     except SIGTERMException:  # which would exit with status 0, as if the run were finished
         log.warning("Stopped. Repeat the command to resume.")
         raise SystemExit(128 + signal.SIGTERM) from None

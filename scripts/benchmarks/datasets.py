@@ -11,12 +11,13 @@ import pandas as pd
 from PIL import Image
 from scipy.io import savemat
 
-# A process of its own for each case, so that its time includes the imports and its peak memory is its own.
+# A process of its own for each case, so that nothing is warm and its peak memory is its own.
 TIMED = """
 import time; started = time.perf_counter()
-import saltrain; data = saltrain.load_dataset({arguments}); seconds = time.perf_counter() - started
+from saltrain import load_dataset; imported = time.perf_counter()
+data = load_dataset({arguments}); seconds = time.perf_counter() - imported
 peak = int(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1]) / 1e6
-print(f"{label}: {{seconds:.2f}} s, peak {{peak:.2f}} GB, {{len(data)}} images")
+print(f"{label}: {{seconds:.2f}} s after {{imported - started:.2f}} s of imports, peak {{peak:.2f}} GB, {{len(data)}} images")
 """
 
 

@@ -40,7 +40,8 @@ class Peer:
         self.model = _Maps(self.stimuli, self.maps)
         x, y = (np.concatenate([getattr(points, axis) for points in self.points]) for axis in "xy")
         image = np.repeat(np.arange(len(data)), [len(points) for points in self.points])
-        self.fixations = pysaliency.Fixations.create_without_history(x.astype(float), y.astype(float), image)
+        with np.errstate(invalid="ignore"):  # it multiplies uninitialised memory by NaN
+            self.fixations = pysaliency.Fixations.create_without_history(x.astype(float), y.astype(float), image)
 
     def scores(self) -> dict[str, np.ndarray]:
         """Each metric's score on each image. One density serves cc, sim and kl, which is as fast as it can be used."""

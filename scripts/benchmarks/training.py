@@ -87,6 +87,7 @@ def plain_seconds() -> float:
         logger=False,
         enable_checkpointing=False,
         enable_progress_bar=False,
+        enable_model_summary=False,
         num_sanity_val_steps=0,
     )
     started = time.perf_counter()

@@ -30,7 +30,9 @@ def spec(**changes):
 @pytest.mark.parametrize("scales", [[1.0], [1.0, 0.5]])
 @pytest.mark.parametrize("backbone", ["test_resnet", "test_vit", "test_convnext", "test_efficientnet"])
 def test_any_family_of_backbone_gives_a_density_of_the_image_alone(backbone, scales):
-    network = MultiLevelNetwork(spec(backbone=backbone, scales=scales, members=2, output_size=[12, 16])).eval()
+    network = MultiLevelNetwork(
+        spec(backbone=backbone, scales=scales, members=2, attention=True, output_size=[12, 16])
+    ).eval()
     shapes = [(200, 50), (30, 90)]
     images = torch.stack([framed(noise_image(shape), (64, 96)) for shape in shapes])
     maps = network(images, torch.stack([box(shape, (64, 96)) for shape in shapes]))

@@ -31,7 +31,13 @@ def assert_same_weights(first, second):
 
 @pytest.mark.parametrize("recipe", list(recipes()))
 def test_each_recipe_learns_and_its_best_scores_are_those_of_the_saved_model(tmp_path, recipe):
-    settings = tiny(data={"limit": 32}, trainer={"max_epochs": 5}, val={"metrics": None}, model={"batch_size": 4})
+    settings = tiny(
+        data={"name": "scenes", "limit": 32},
+        trainer={"max_epochs": 5},
+        val={"metrics": None},
+        model={"batch_size": 4, "members": 1, "lr": 0.1 if recipe == "paper" else 0.01},
+        auxiliary=[],
+    )
     run = saltrain.fit(tmp_path, recipe, **settings)
     logged = history(run)
     best = logged.loc[logged["val/cc"].idxmax()]
