@@ -17,7 +17,7 @@ import time; started = time.perf_counter()
 from saltrain import load_dataset; imported = time.perf_counter()
 data = load_dataset({arguments}); seconds = time.perf_counter() - imported
 peak = int(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1]) / 1e6
-print(f"{label}: {{seconds:.2f}} s after {{imported - started:.2f}} s of imports, peak {{peak:.2f}} GB, {{len(data)}} images")
+print(f"{label}: {{seconds:.2f}} s after {{imported - started:.2f}} s of imports, peak {{peak:.2f}} GB")
 """
 
 
