@@ -37,8 +37,9 @@ def load_model(
         if name or parameters:
             raise InputError(f"{model.name} is already loaded. Give its name and parameters when you first load it.")
         if model.kind == "auto" and map_kind != "auto":
-            model = copy(model)
-            model.kind = map_kind
+            declared = copy(model)
+            declared.kind = map_kind
+            return declared
         return model
     if isinstance(model, str | os.PathLike):
         loaded = _from_argument(os.fspath(model), parameters)

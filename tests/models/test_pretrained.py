@@ -15,7 +15,10 @@ def test_it_is_small():
 
 def test_it_predicts_unseen_images_and_refuses_those_it_was_fitted_on(real, cli, tmp_path):
     model = saltrain.load_model("pretrained")
-    assert saltrain.evaluate(model, saltrain.load_dataset("osie", real("osie"), limit=6), ["cc"]).summary["mean"].item() > 0.8
+    assert (
+        saltrain.evaluate(model, saltrain.load_dataset("osie", real("osie"), limit=6), ["cc"]).summary["mean"].item()
+        > 0.8
+    )
     with pytest.raises(InputError, match="was fitted on"):
         saltrain.evaluate(model, saltrain.load_dataset("osie", real("osie"), split="train", limit=2))
     cli(f"predict pretrained {real('osie/stimuli/1700.jpg')} --out {tmp_path}")
