@@ -87,8 +87,9 @@ def _check_observers(sheets: list[Sheet], spec: DataSpec) -> None:
         )
         shared = hashes.duplicated(keep=False).groupby(level=0).mean()
         if shared.max() > 0.9:
+            doubled = named[shared.index[shared.argmax()]]
             raise InputError(
-                f"The rows of {named[shared.index[shared.argmax()]].label} stand in another table too, and would count twice. "
+                f"The rows of {doubled.label} stand in another table too, and would count twice. "
                 "Give --data.fixations a pattern that leaves one of them out."
             )
     if named or "observer" in (spec.columns or {}):
