@@ -87,7 +87,7 @@ def _check_observers(sheets: list[Sheet], spec: DataSpec) -> None:
         )
         shared = hashes.duplicated(keep=False).groupby(level=0).mean()
         if shared.max() > 0.9:
-            doubled = named[shared.index[shared.argmax()]]
+            doubled = named[shared.index[int(shared.argmax())]]
             raise InputError(
                 f"The rows of {doubled.label} stand in another table too, and would count twice. "
                 "Give --data.fixations a pattern that leaves one of them out."
