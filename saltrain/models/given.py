@@ -10,6 +10,7 @@ from saltrain.datasets.ground_truth import GroundTruth
 from saltrain.datasets.records import Stimulus
 from saltrain.gaze.arrays import as_floats, namespace
 from saltrain.gaze.map_files import MAP_SUFFIXES, read_map
+from saltrain.models import MapKind
 from saltrain.models.base import Model
 from saltrain.support.errors import InputError, listing
 from saltrain.support.files import file_digest, find_files
@@ -27,7 +28,7 @@ def _require_all(model: Model, missing: list[str], fix: str) -> None:
 
 
 class MapFolder(Model):
-    kind = "auto"
+    kind: MapKind = "auto"
 
     def __init__(self, name: str, folder: Path) -> None:
         super().__init__(name)
@@ -53,7 +54,7 @@ class MapFolder(Model):
 
 
 class MapsInMemory(Model):
-    kind = "auto"
+    kind: MapKind = "auto"
 
     def __init__(self, name: str, maps: Mapping[Any, Any]) -> None:
         super().__init__(name)
@@ -74,7 +75,7 @@ class MapsInMemory(Model):
 
 
 class ImageFunction(Model):
-    kind = "auto"
+    kind: MapKind = "auto"
     thread_safe = False
 
     def __init__(self, name: str, function: Callable[[np.ndarray], Any]) -> None:

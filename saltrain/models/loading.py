@@ -37,7 +37,7 @@ def load_model(
         if name or parameters:
             raise InputError(f"{model.name} is already loaded. Give its name and parameters when you first load it.")
         if model.kind == "auto" and map_kind != "auto":
-            declared: Model = copy(model)
+            declared = copy(model)
             declared.kind = map_kind
             return declared
         return model
