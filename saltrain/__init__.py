@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from saltrain.datasets.loading import load_dataset
     from saltrain.evaluation.api import evaluate
     from saltrain.models.loading import load_model
+    from saltrain.studies.runner import study
     from saltrain.training.fitting import fit
 
-__all__ = ["InputError", "callbacks", "evaluate", "fit", "load_dataset", "load_model", "metrics"]
+__all__ = ["InputError", "callbacks", "evaluate", "fit", "load_dataset", "load_model", "metrics", "study"]
 __getattr__ = lazy_exports(
     __name__,
     {
@@ -22,5 +23,6 @@ __getattr__ = lazy_exports(
         "fit": "saltrain.training.fitting:fit",
         "load_dataset": "saltrain.datasets.loading:load_dataset",
         "load_model": "saltrain.models.loading:load_model",
+        "study": "saltrain.studies.runner:study",
     },
 )

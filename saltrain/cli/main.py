@@ -13,11 +13,13 @@ COMMANDS: Registry[Callable[[list[str]], None]] = Registry(
         "fit": ("saltrain.cli.fit:run", "train a network"),
         "evaluate": ("saltrain.cli.evaluate:run", "score models on a dataset"),
         "predict": ("saltrain.cli.predict:run", "write a model's maps of some images"),
+        "study": ("saltrain.cli.study:run", "run a study, and write its tables, figures and report"),
+        "report": ("saltrain.cli.report:run", "make one HTML page of evaluations and runs"),
         "export": ("saltrain.cli.export:run", "write a network as an ONNX file"),
         "weights": ("saltrain.cli.weights:run", "download a backbone now, for a machine without a network"),
         "data": ("saltrain.cli.data:run", "download a dataset, or inspect one"),
         "cache": ("saltrain.cli.cache:run", "show or clear the cache of features and maps"),
-        "list": ("saltrain.cli.names:run", "list the datasets, models, metrics or recipes"),
+        "list": ("saltrain.cli.names:run", "list the datasets, models, metrics, recipes or studies"),
     },
 )
 

@@ -7,6 +7,7 @@ from saltrain.baselines import BASELINES
 from saltrain.datasets import DATASETS
 from saltrain.metrics import METRICS
 from saltrain.models import MODELS, PATTERNS
+from saltrain.studies import descriptions
 from saltrain.training.recipes import recipes
 
 LISTS = {
@@ -14,6 +15,7 @@ LISTS = {
     "models": lambda: BASELINES.summaries() | MODELS.summaries(),
     "metrics": METRICS.summaries,
     "recipes": recipes,
+    "studies": descriptions,
 }
 
 

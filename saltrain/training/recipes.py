@@ -24,6 +24,10 @@ def _read(config: str) -> dict[str, Any]:
     path = RECIPE_FOLDER / f"{config}.yaml" if config in recipes() else user_path(config)
     if not path.is_file():
         raise unknown("recipe or config file", config, recipes())
+    return read_yaml(path)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
     with reading(path, "a YAML mapping of settings"):
         return dict(yaml.safe_load(path.read_bytes()) or {})
 

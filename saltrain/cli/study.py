@@ -1,0 +1,41 @@
+"""`saltrain study`."""
+
+from saltrain.cli.common import add_output
+from saltrain.studies import STUDIES, descriptions
+from saltrain.studies.files import read_study
+from saltrain.support.errors import InputError
+from saltrain.support.files import user_path
+from saltrain.support.options import explained, instantiate, new_parser, parse_arguments
+
+USAGE = "saltrain study NAME|FILE [--data.name NAME] --out DIR [options]"
+
+
+def run(argv: list[str]) -> None:
+    if not argv or argv[0] in ("-h", "--help"):
+        print(_help())
+        return
+    if argv[0].startswith("-"):
+        raise InputError(f"Name the study first: {USAGE}. See `saltrain list studies`.")
+    name, given = read_study(argv[0])
+    kind = STUDIES[name].settings_type
+    parser = new_parser(f"saltrain study {name}", descriptions()[name])
+    add_output(parser, "DIR")
+    parser.add_class_arguments(kind)
+    with explained(parser):
+        start = parser.parse_object({"out": ""} | given)
+    start["out"] = None
+    options = instantiate(parser, parse_arguments(parser, argv[1:], start))
+    folder, overwrite = user_path(options.pop("out")), options.pop("overwrite")
+
+    from saltrain.studies.runner import REPORT, run_study
+
+    outcome = run_study(name, kind(**options), folder, overwrite)
+    print(f"\n{outcome.page.finding}\n\nThe report is {folder / REPORT}")
+
+
+def _help() -> str:
+    studies = "\n".join(f"  {name:14}{summary}" for name, summary in descriptions().items())
+    return (
+        f"usage: {USAGE}\n\nRun a study, or your copy of its YAML file, and write its tables, figures and report.\n\n"
+        f"{studies}\n\n`saltrain study NAME --help` lists a study's options."
+    )

@@ -1,0 +1,111 @@
+"""What a study is: settings, cells that are computed apart, and a conclusion drawn from them all."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, TypeVar
+
+import pandas as pd
+
+from saltrain.datasets.loading import read_catalog, select
+from saltrain.datasets.records import Dataset
+from saltrain.datasets.spec import DataSpec, Split
+from saltrain.metrics.conventions import Protocol
+from saltrain.support.errors import InputError
+from saltrain.support.lazy import lazy
+
+if TYPE_CHECKING:
+    from saltrain.report.page import Page
+
+# Tidy tables by name. Their columns hold numbers, booleans or text, and their index is not kept.
+Frames: TypeAlias = dict[str, pd.DataFrame]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What every study has. A study's own settings extend these, and each is also an option of the command.
+
+    Args:
+        protocol: tuebingen agrees with pysaliency, and mit with the older MATLAB benchmark.
+        seed: For every random draw, and for the intervals.
+        device: Where networks run: auto, cpu or one like cuda:1.
+    """
+
+    data: DataSpec = field(default_factory=DataSpec)
+    protocol: Protocol = "tuebingen"
+    seed: int = 0
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.seed < 2**32:
+            raise InputError(f"--seed must be from 0 to below 2**32, got {self.seed}.")
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A piece of work that is kept once it is finished.
+
+    Args:
+        name: Unique in its study, and shown to the user.
+        factors: What `compute` needs to know, as plain values: {"source": "eye", "sigma": 24}.
+        depends: A digest of what it reads besides the study's `data`: a model, another source's points.
+    """
+
+    name: str
+    factors: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    depends: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Each of `tables` is written as NAME.csv. `results` is the headline: factors, then metric,mean,low,high,n."""
+
+    tables: Frames
+    page: "Page"
+
+
+S = TypeVar("S", bound=Settings)
+
+
+class Study(ABC, Generic[S]):
+    """A study of some data. Another process builds it again from `settings` and `folder` to compute a cell."""
+
+    settings_type: ClassVar[type[Settings]]
+    # List settings that only say which cells there are. They may grow, and finished cells still count.
+    growable: ClassVar[tuple[str, ...]] = ()
+    # Without --data.split. None is the dataset's split for evaluation.
+    default_split: ClassVar[Split | None] = None
+
+    def __init__(self, settings: S, folder: Path) -> None:
+        self.settings = settings
+        self.folder = folder
+
+    @lazy
+    def data(self) -> Dataset:
+        """The images of the study. They head `run.json`, and every cell depends on their content."""
+        spec = self.settings.data
+        chosen = select(read_catalog(spec), replace(spec, split=spec.split or self.default_split))
+        return replace(chosen, spec=spec)
+
+    def check(self) -> None:
+        """Refuse unfit data or settings, before any long work and before anything is written."""
+
+    @abstractmethod
+    def cells(self) -> list[Cell]: ...
+
+    @abstractmethod
+    def compute(self, cell: Cell) -> Frames:
+        """One cell's tables. They must not depend on which other cells there are, or were computed before."""
+
+    @abstractmethod
+    def conclude(self, results: Mapping[Cell, Frames]) -> Outcome:
+        """The study's tables and page, from all the cells, in the order of `cells`."""
+
+    def prepare(self, missing: Sequence[Cell]) -> None:
+        """Fill the cache with what the cells share, once, before they go to several processes."""
+
+    def compute_all(self, cells: Sequence[Cell]) -> Iterator[tuple[Cell, Frames]]:
+        """Each cell as it is finished. A study overrides this where cells are faster together."""
+        for cell in cells:
+            yield cell, self.compute(cell)

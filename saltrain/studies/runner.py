@@ -1,0 +1,117 @@
+"""`study`: compute the cells that are missing, then write the tables, the figures and the page."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from saltrain.studies import STUDIES
+from saltrain.studies.base import Cell, Outcome, Settings, Study
+from saltrain.studies.files import read_study
+from saltrain.studies.store import CELLS, CellStore
+from saltrain.support.errors import InputError, listing
+from saltrain.support.files import user_path
+from saltrain.support.options import from_settings
+from saltrain.support.output import Output, claim, read_record
+from saltrain.support.progress import log
+from saltrain.support.tables import write_csv
+from saltrain.training.recipes import merged
+
+REPORT = "report.html"
+FIGURES = "figures"
+
+
+def study(
+    name: str | os.PathLike[str], out: str | os.PathLike[str], *, overwrite: bool = False, **settings: Any
+) -> Outcome:
+    """Run a study, or a YAML copy of one, into the folder `out`. Repeating the call does only what is missing.
+
+    `settings` change the study as on the command line: `data={"name": "osie"}, protocol="mit"`.
+    """
+    name, given = read_study(name)
+    parsed = from_settings(STUDIES[name].settings_type, merged(given, settings), f"saltrain study {name}")
+    return run_study(name, parsed, user_path(out), overwrite)
+
+
+def run_study(name: str, settings: Settings, folder: Path, overwrite: bool) -> Outcome:
+    work = STUDIES[name](settings, folder)
+    work.check()
+    cells = work.cells()
+    if repeated := [cell.name for cell, count in Counter(cells).items() if count > 1]:
+        raise InputError(f"The settings name {listing(repeated)} more than once. Leave the repeats out.")
+    recorded = _recorded(name, work)
+    store = CellStore(folder, {key: value for key, value in recorded.items() if key not in work.growable})
+    recorded["revisable"] = {f"cell '{cell.name}'": store.key(cell) for cell in cells}
+    with _claim(work, recorded, overwrite) as output:
+        missing = [cell for cell in cells if cell not in store]
+        log.info("Study %s of %s: %d of %d cells to compute", name, work.data, len(missing), len(cells))
+        if missing:
+            output.update(finished=False)
+            _compute(work, missing, store)
+        # Read back even when just computed, so that a resumed study concludes from the very same frames.
+        outcome = work.conclude({cell: store.load(cell) for cell in cells})
+        _write(outcome, output, overwrite)
+        output.update(finished=True, finding=outcome.page.finding)
+    return outcome
+
+
+def _compute(work: Study[Any], missing: list[Cell], store: CellStore) -> None:
+    for count, (cell, frames) in enumerate(work.compute_all(missing), 1):
+        store.save(cell, frames)
+        log.info("Finished %s (%d of %d)", cell.name, count, len(missing))
+
+
+def _recorded(name: str, work: Study[Any]) -> dict[str, Any]:
+    """The settings that decide the results."""
+    own = {key: value for key, value in asdict(work.settings).items() if key not in ("data", "device")}
+    content = {"content": {"the data": work.data.content_digest}}
+    return dict(json.loads(json.dumps({"study": name} | work.data.settings() | own | content)))
+
+
+@contextmanager
+def _claim(work: Study[Any], recorded: dict[str, Any], overwrite: bool) -> Iterator[Output]:
+    earlier = read_record(work.folder) or {}
+    if earlier.get("command") != "study":
+        earlier = {}
+    headline = {"study": recorded["study"], **work.data.settings()}
+    headline |= {"protocol": work.settings.protocol, "seed": work.settings.seed}
+    compared = _before_growing(recorded, earlier.get("settings", {}), work.growable)
+    tables = [name for name in earlier.get("tables", []) if Path(name).name == name and name.endswith(".csv")]
+    written = list(dict.fromkeys(["results.csv", *tables, REPORT, FIGURES]))
+    with claim(work.folder, "study", compared, [CELLS, *written], overwrite, headline) as output:
+        output.update(settings=recorded)
+        yield output
+
+
+def _before_growing(now: dict[str, Any], before: Mapping[str, Any], growable: tuple[str, ...]) -> dict[str, Any]:
+    """`now` less what was only added since `before`, which is no reason to refuse the folder."""
+    grown = {
+        name: before[name]
+        for name in growable
+        if isinstance(before.get(name), list)
+        and isinstance(now[name], list)
+        and all(entry in now[name] for entry in before[name])
+    }
+    cells = {name: now["revisable"].get(name, key) for name, key in before.get("revisable", {}).items()}
+    return now | grown | {"revisable": cells}
+
+
+def _write(outcome: Outcome, output: Output, overwrite: bool) -> None:
+    from saltrain.report.page import write_assets, write_page
+
+    folder, before = output.folder, output.record.get("tables", [])
+    tables = {f"{name}.csv": table for name, table in outcome.tables.items()}
+    if not overwrite and (foreign := [name for name in tables if name not in before and (folder / name).exists()]):
+        raise InputError(
+            f"{folder} already holds {listing(foreign)}, which the study would replace. Move them away and repeat "
+            "the command; the finished cells are kept."
+        )
+    output.update(tables=list(dict.fromkeys([*before, *tables])))
+    for name, table in tables.items():
+        write_csv(folder / name, table)
+    write_assets(folder / FIGURES, outcome.page)
+    write_page(folder / REPORT, outcome.page)

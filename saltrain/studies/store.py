@@ -1,0 +1,59 @@
+"""Finished cells on disk: one file each, exact to the last bit, whose loading runs no code."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from saltrain.studies.base import Cell, Frames
+from saltrain.support.files import atomic, digest, reading
+
+CELLS = "cells"
+
+
+class CellStore:
+    """A cell's file is named after all that it depends on: `common`, and its own factors and inputs."""
+
+    def __init__(self, folder: Path, common: Mapping[str, Any]) -> None:
+        self.folder = folder / CELLS
+        self.common = json.dumps(common, sort_keys=True)
+
+    def key(self, cell: Cell) -> str:
+        return digest(self.common, cell.name, json.dumps(dict(cell.factors), sort_keys=True, default=str), cell.depends)
+
+    def path(self, cell: Cell) -> Path:
+        return self.folder / f"{self.key(cell)}.npz"
+
+    def __contains__(self, cell: Cell) -> bool:
+        return self.path(cell).is_file()
+
+    def save(self, cell: Cell, frames: Frames) -> None:
+        arrays: list[np.ndarray] = []
+        # For each table and column, the labels that its array indexes, or None where it holds the values.
+        layout: dict[str, list[tuple[str, list[Any] | None]]] = {name: [] for name in frames}
+        for name, frame in frames.items():
+            for column, series in frame.items():
+                values, labels = series.to_numpy(), None
+                if values.dtype.kind not in "biuf":
+                    values, distinct = pd.factorize(values)
+                    labels = [*distinct.tolist(), None]  # a missing value has the code -1
+                arrays.append(values)
+                layout[name].append((str(column), labels))
+        with atomic(self.path(cell)) as scratch, scratch.open("wb") as file:
+            np.savez_compressed(file, *arrays, layout=json.dumps(layout, default=np.generic.item))
+
+    def load(self, cell: Cell) -> Frames:
+        with reading(self.path(cell), f"the cell '{cell.name}', which is computed again if you delete it"):  # noqa: SIM117
+            with np.load(self.path(cell)) as file:
+                arrays = (file[f"arr_{position}"] for position in range(len(file) - 1))
+                return {
+                    name: pd.DataFrame({column: _decoded(next(arrays), labels) for column, labels in columns})
+                    for name, columns in json.loads(file["layout"].item()).items()
+                }
+
+
+def _decoded(values: np.ndarray, labels: list[Any] | None) -> np.ndarray:
+    return values if labels is None else np.array(labels, object)[values]
