@@ -1,0 +1,137 @@
+"""Numbers as a reader sees them in tables and sentences."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+import pandas as pd
+
+from saltrain.metrics import METRICS
+
+MISSING = "n/a"
+SMALLEST_P = 0.001
+
+
+def merit(metric: object) -> int:
+    """1 where a higher score is better, -1 where a lower one is, and 0 for what is no metric."""
+    if not isinstance(metric, str) or metric not in METRICS:
+        return 0
+    return 1 if METRICS[metric].higher_is_better else -1
+
+
+def label(name: object) -> str:
+    """A heading or a category. An arrow marks a metric on which lower is better."""
+    if isinstance(name, float):
+        return f"{name:g}"
+    return f"{name} ↓" if merit(name) < 0 else str(name)
+
+
+def number(value: float, digits: int = 3) -> str:
+    """`.840`, `1.938`, `24.10`: as the field's papers print scores."""
+    if not math.isfinite(value):
+        return MISSING
+    digits = max(digits - (abs(value) >= 10) - (abs(value) >= 100), 0)
+    text = f"{abs(value):.{digits}f}"
+    return "-" * (value < 0 and float(text) > 0) + (text.removeprefix("0") if digits else text)
+
+
+def p_value(value: float) -> str:
+    return f"<{number(SMALLEST_P)}" if value < SMALLEST_P else number(value)
+
+
+def joined(names: Sequence[object]) -> str:
+    """`a, b and c`."""
+    words = [str(name) for name in names]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A cell that reads `.840 (.822-.858)` and sorts by its mean.
+
+    `mark` follows the mean, as a star for significance does. `shade`, from -1 to 1, tints the cell on the page.
+    """
+
+    mean: float
+    low: float = math.nan
+    high: float = math.nan
+    best: bool = False
+    mark: str = ""
+    shade: float | None = None
+    digits: int = 3
+
+    @property
+    def value(self) -> str:
+        return number(self.mean, self.digits) + self.mark
+
+    @property
+    def interval(self) -> str:
+        if not (math.isfinite(self.low) and math.isfinite(self.high)):
+            return ""
+        low, high = number(self.low, self.digits), number(self.high, self.digits)
+        return f"({low}{' to ' if low.startswith('-') else '-'}{high})"
+
+    def __str__(self) -> str:
+        return f"{self.value} {self.interval}".rstrip()
+
+    @classmethod
+    def of(cls, row: Any, **further: Any) -> "Estimate":
+        """From a tidy row, which has `mean` and perhaps `low` and `high`."""
+        return cls(*(float(row.get(name, math.nan)) for name in ("mean", "low", "high")), **further)
+
+
+def wide(
+    rows: pd.DataFrame, index: str | Sequence[str], column: str = "metric", best: bool = True, digits: int = 3
+) -> pd.DataFrame:
+    """Tidy rows as a table of `Estimate`s, with a line for each `index` and a column for each value of `column`.
+
+    Both keep their order of appearance. With `best`, the best of each column that is a metric is marked.
+    """
+    keys = [index] if isinstance(index, str) else list(index)
+    if rows.duplicated([*keys, column]).any():
+        raise ValueError(f"Expected one row for each of {[*keys, column]}, got several.")
+    table = rows[keys].drop_duplicates().reset_index(drop=True)
+    for name, group in rows.groupby(column, sort=False):
+        cells = [Estimate.of(row, digits=digits) for row in table[keys].merge(group, how="left").to_dict("records")]
+        scores = [merit(name) * cell.mean for cell in cells if math.isfinite(cell.mean)]
+        if best and merit(name) and len(scores) > 1:
+            cells = [replace(cell, best=merit(name) * cell.mean == max(scores)) for cell in cells]
+        heading = f"{name:g}" if isinstance(name, float) else str(name)
+        table[heading + " " * (heading in keys)] = pd.Series(cells, dtype=object)
+    return table
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Any value of a table, ready to print. Only a number has a `key` to sort by."""
+
+    text: str
+    key: float | None = None
+    numeric: bool = False
+    interval: str = ""
+    best: bool = False
+    shade: float | None = None
+
+
+def cells(name: object, values: Sequence[Any]) -> list[Cell]:
+    """One column. Columns called `p` or `p_...` hold p-values, and whole numbers such as sigmas show no decimals."""
+    reals = [value for value in values if isinstance(value, Real) and math.isfinite(value)]
+    whole = not merit(name) and all(float(value).is_integer() for value in reals)
+
+    def cell(value: Any) -> Cell:
+        if isinstance(value, Estimate):
+            key = value.mean if math.isfinite(value.mean) else None
+            return Cell(value.value, key, True, value.interval, value.best, value.shade)
+        if pd.api.types.is_bool(value):
+            return Cell("yes" if value else "no")
+        if value is None or value is pd.NA or (isinstance(value, Real) and not math.isfinite(value)):
+            return Cell(MISSING, None, bool(reals))
+        if not isinstance(value, Real):
+            return Cell(str(value))
+        if (name == "p" or str(name).startswith("p_")) and not isinstance(value, Integral):
+            return Cell(p_value(float(value)), float(value), True)
+        return Cell(f"{float(value):.0f}" if whole else number(float(value)), float(value), True)
+
+    return [cell(value) for value in values]

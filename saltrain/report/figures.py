@@ -1,0 +1,248 @@
+"""General plots of tidy frames, which have the columns `mean` and, for intervals, `low` and `high`.
+
+Each returns a matplotlib figure whose `axes` are its panels, in order. Categories keep their order of appearance.
+To draw more on one, or to draw another kind with `panels`, do so within `with styled():`.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from saltrain.report.cells import label, merit, number
+from saltrain.report.labels import place_labels
+from saltrain.report.style import COLOURS, GREY, MARKERS, WIDTH, styled
+
+__all__ = ["curves", "dots", "heat_map", "panels", "pictures", "scatter", "styled"]
+
+LONGEST_LABEL = 30
+MOST_MARKED_POINTS = 16
+
+
+def short(name: object) -> str:
+    """A label that leaves room for the plot. The end of a path says more than its start."""
+    text = " ".join("".join(c if c.isprintable() else " " for c in label(name)).split())
+    return text if len(text) <= LONGEST_LABEL else f"{text[:9]}…{text[10 - LONGEST_LABEL :]}"
+
+
+@styled()
+def panels(count: int, height: float = 1.9, extra_height: float = 0.0, **shared: Any) -> tuple[Figure, list[Axes]]:
+    """An empty figure of `count` panels, up to four abreast, each `height` inches high."""
+    rows = -(-count // 4)
+    columns = -(-count // rows)
+    figure = Figure((min(WIDTH, 2.2 + 2.2 * columns), rows * height + extra_height))
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+def _split(rows: pd.DataFrame, column: str | None) -> dict[Any, pd.DataFrame]:
+    return dict(iter(rows.groupby(column, sort=False))) if column and column in rows else {None: rows}
+
+
+def _looks(names: Sequence[Any]) -> dict[Any, dict[str, Any]]:
+    """Markers differ too, for print in grey and for more series than colours."""
+    return {
+        name: {"color": COLOURS[i % len(COLOURS)], "marker": MARKERS[i % len(MARKERS)]} for i, name in enumerate(names)
+    }
+
+
+def _legend(figure: Figure, looks: Mapping[Any, Mapping[str, Any]], title: str | None) -> None:
+    if list(looks) == [None]:
+        return
+    numeric = not any(isinstance(name, str) for name in looks)
+    names = [f"{title} {short(name)}" if numeric else short(name) for name in looks]
+    width, height = figure.get_size_inches()
+    columns = min(len(names), max(int(width / (0.6 + 0.065 * max(map(len, names)))), 1))
+    figure.set_size_inches(width, height + 0.1 + 0.17 * -(-len(names) // columns))
+    handles = [Line2D([], [], **look) for look in looks.values()]
+    figure.legend(handles, names, loc="outside upper center", ncols=columns, columnspacing=1.4)
+
+
+@styled()
+def curves(
+    rows: pd.DataFrame,
+    x: str,
+    series: str | None = None,
+    panel: str | None = "metric",
+    x_label: str | None = None,
+    y_label: str = "",
+    levels: pd.DataFrame | None = None,
+) -> Figure:
+    """`mean` against `x` with a band from `low` to `high`: a line for each `series`, and a panel for each `panel`.
+
+    `levels` are tidy rows without `x`. Each is a dashed level line in its panel, named by its `series`.
+    """
+    parts = _split(rows, panel)
+    figure, axes = panels(len(parts), 1.9 if len(parts) > 2 else 2.5)
+    looks = _looks(list(_split(rows, series)))
+    numeric = pd.api.types.is_numeric_dtype(rows[x])
+    places = sorted(rows[x].unique()) if numeric else list(rows[x].unique())
+    few = len(places) <= MOST_MARKED_POINTS
+    dashed: dict[Any, dict[str, Any]] = {}
+    for ax, (title, part) in zip(axes, parts.items(), strict=True):
+        for name, line in _split(part, series).items():
+            line = line.assign(_at=line[x] if numeric else line[x].map(places.index)).sort_values("_at")
+            ax.plot(line["_at"], line["mean"], markevery=1 if few else max(len(line) // 6, 1), **looks[name])
+            if "low" in line and len(line) == 1:
+                ax.vlines(line["_at"], line["low"], line["high"], looks[name]["color"], alpha=0.5)
+            elif "low" in line:
+                ax.fill_between(line["_at"], line["low"], line["high"], color=looks[name]["color"], alpha=0.14, lw=0)
+        if levels is not None and title in (own := _split(levels, panel)):
+            for name, level in _split(own[title], series).items():
+                key = f"{label(name)} (level)" if name in looks else name
+                look = {"color": looks.get(name, {"color": GREY})["color"], "linestyle": "--", "linewidth": 0.9}
+                ax.axhline(level["mean"].iloc[0], **look)
+                if name is not None:
+                    dashed[key] = look
+        if not numeric:
+            slant = {"rotation": 40, "ha": "right"} if sum(len(short(p)) + 1 for p in places) > 22 else {}
+            ax.set_xticks(range(len(places)), [short(place) for place in places], **slant)
+        elif len(places) <= 6 and min(np.diff(places), default=1) >= np.ptp(places) / 8:
+            ax.set_xticks(places, [f"{place:g}" for place in places])
+        else:
+            ax.xaxis.set_major_locator(MaxNLocator(5, integer=all(float(place).is_integer() for place in places)))
+        ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        ax.set(title="" if title is None else short(title), xlabel=x if x_label is None else x_label)
+        ax.set_ylabel(y_label if ax.get_subplotspec().is_first_col() else "")  # type: ignore[union-attr]
+        ax.grid(axis="y")
+    _legend(figure, {name: look for name, look in (looks | dashed).items() if name is not None} or looks, series)
+    return figure
+
+
+@styled()
+def dots(
+    rows: pd.DataFrame,
+    y: str,
+    series: str | None = None,
+    panel: str | None = "metric",
+    x_label: str = "",
+    reference: float | None = None,
+) -> Figure:
+    """A dot at `mean` and a bar from `low` to `high` for each `y`, from the top down. `reference` is a line, as at 0."""
+    parts, names, looks = _split(rows, panel), list(rows[y].unique()), _looks(list(_split(rows, series)))
+    figure, axes = panels(len(parts), 0.65 + len(names) * (0.09 + 0.07 * len(looks)), 0.15 * bool(x_label), sharey=True)
+    for ax, (title, part) in zip(axes, parts.items(), strict=True):
+        for name, group in _split(part, series).items():
+            at = group[y].map(names.index).astype(float)
+            at += 0.7 * (list(looks).index(name) - (len(looks) - 1) / 2) / len(looks)
+            if "low" in group:
+                ax.hlines(at, group["low"], group["high"], looks[name]["color"], linewidth=1.1)
+            ax.plot(group["mean"], at, linestyle="", **looks[name])
+        if reference is not None:
+            ax.axvline(reference, color=GREY, linewidth=0.7, linestyle="--")
+        ax.xaxis.set_major_locator(MaxNLocator(3 if len(parts) > 2 else 5, steps=[1, 2, 5, 10]))
+        ax.set(title="" if title is None else short(title), xlabel=x_label, ylim=(len(names) - 0.4, -0.6))
+        ax.tick_params(axis="y", length=0)
+        ax.grid()
+    axes[0].set_yticks(range(len(names)), [short(name) for name in names])
+    _legend(figure, looks, series)
+    return figure
+
+
+@styled()
+def heat_map(
+    rows: pd.DataFrame,
+    y: str,
+    x: str,
+    value: str = "mean",
+    panel: str | None = None,
+    centre: float | None = None,
+    digits: int = 2,
+) -> Figure:
+    """`value` for each `y` and `x`, printed in its cell. With `centre`, as 0 for correlations, the colours diverge.
+
+    Each panel has its own scale, and in a panel of a metric the better scores are the darker.
+    """
+    parts, down, across = _split(rows, panel), list(rows[y].unique()), list(rows[x].unique())
+    margin, longest = 0.4 + 0.065 * max(len(short(name)) for name in down), max(len(short(name)) for name in across)
+    abreast = min(len(parts), max(int((WIDTH - margin) / (0.31 * len(across) + 0.1)), 1))
+    lines = -(-len(parts) // abreast)
+    abreast = -(-len(parts) // lines)
+    side = min(0.6, (WIDTH - margin) / (abreast * len(across)))
+    slanted = longest * 0.07 > side
+    height = 0.23 * len(down) + 0.55 + (0.045 * longest if slanted else 0.1)
+    figure = Figure((margin + side * abreast * len(across), lines * height))
+    for position, (title, part) in enumerate(parts.items()):
+        ax = figure.add_subplot(lines, abreast, position + 1)
+        grid = part.pivot(index=y, columns=x, values=value).reindex(index=down, columns=across).to_numpy(float)
+        known = grid[np.isfinite(grid)] if np.isfinite(grid).any() else np.zeros(1)
+        if centre is None:
+            scaled = (grid - known.min()) / (np.ptp(known) or 1)
+            colours = colormaps["Blues"](0.04 + 0.86 * (1 - scaled if merit(title) < 0 else scaled))
+        else:
+            colours = colormaps["RdBu"](0.5 + 0.44 * (grid - centre) / (np.abs(known - centre).max() or 1))
+        ax.pcolormesh(np.arange(len(across) + 1) - 0.5, np.arange(len(down) + 1) - 0.5, colours, ec="white", lw=0.5)
+        for (row, column), score in np.ndenumerate(grid):
+            dark = np.isfinite(score) and colours[row, column, :3] @ (0.3, 0.59, 0.11) < 0.5
+            look = {"color": "white" if dark else "black", "fontsize": min(7.5, 22 * side), "in_layout": False}
+            ax.text(column, row, number(score, digits), ha="center", va="center_baseline", **look)
+        slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+        ax.set_xticks(range(len(across)), [short(name) for name in across], **slant)
+        ax.set_yticks(range(len(down)), [short(name) for name in down])
+        ax.set(title="" if title is None else short(title), ylim=(len(down) - 0.5, -0.5))
+        # Names explain themselves; bare numbers do not.
+        ax.set_xlabel("" if isinstance(across[0], str) else x)
+        ax.set_ylabel("" if isinstance(down[0], str) else y)
+        ax.tick_params(length=0, labelleft=position % abreast == 0)
+        ax.spines[:].set_visible(False)
+    return figure
+
+
+@styled()
+def scatter(
+    rows: pd.DataFrame,
+    x: str,
+    y: str,
+    names: str | None = None,
+    series: str | None = None,
+    x_label: str | None = None,
+    y_label: str | None = None,
+    diagonal: bool = False,
+    equal: bool = False,
+) -> Figure:
+    """A point for each row, labelled from the column `names`. `equal` gives both axes one scale, as a map needs."""
+    figure = Figure((5.2, 4.0))
+    ax, looks = figure.add_subplot(), _looks(list(_split(rows, series)))
+    for name, group in _split(rows, series).items():
+        ax.plot(group[x], group[y], linestyle="", ms=4.5 if len(rows) < 80 else 2.5, alpha=0.85, **looks[name])
+    ax.set(xlabel=x if x_label is None else x_label, ylabel=y if y_label is None else y_label)
+    ax.margins(0.12)
+    if diagonal:
+        middle = float(rows[[x, y]].mean().mean())
+        ax.axline((middle, middle), slope=1, color=GREY, linewidth=0.7, linestyle="--")
+    if equal:
+        ax.set_aspect("equal", "datalim")
+    _legend(figure, looks, series)
+    if names:
+        named = rows.dropna(subset=[x, y, names])
+        place_labels(ax, named[[x, y]].to_numpy(float), [short(name) for name in named[names]])
+    return figure
+
+
+@styled()
+def pictures(
+    grid: Sequence[Sequence[np.ndarray]], column_titles: Sequence[str] = (), row_titles: Sequence[str] = ()
+) -> Figure:
+    """Rows of RGB pictures, or of maps. Pictures of about 400 pixels keep the page small."""
+    columns = max(map(len, grid))
+    side = min(WIDTH / columns, 2.4)
+    heights = [side * max(picture.shape[0] / picture.shape[1] for picture in row) for row in grid]
+    figure = Figure((side * columns, sum(heights) + 0.25 * bool(column_titles)))
+    axes = figure.subplots(len(grid), columns, squeeze=False, height_ratios=heights)
+    for (row, column), ax in np.ndenumerate(axes):
+        if column < len(grid[row]):
+            ax.imshow(grid[row][column], cmap="inferno", interpolation="none")
+        ax.set(xticks=[], yticks=[], frame_on=False)
+        if row == 0 and column < len(column_titles):
+            ax.set_title(column_titles[column], fontsize=8, fontweight="normal")
+        if column == 0 and row < len(row_titles):
+            ax.set_ylabel(row_titles[row], fontsize=7.5)
+    return figure
