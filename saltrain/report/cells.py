@@ -34,7 +34,7 @@ def number(value: float, digits: int = 3) -> str:
         return MISSING
     digits = max(digits - (abs(value) >= 10) - (abs(value) >= 100), 0)
     text = f"{abs(value):.{digits}f}"
-    return "-" * (value < 0 and float(text) > 0) + (text.removeprefix("0") if digits else text)
+    return ("-" if value < 0 < float(text) else "") + (text.removeprefix("0") if digits else text)
 
 
 def p_value(value: float) -> str:
@@ -79,7 +79,8 @@ class Estimate:
     @classmethod
     def of(cls, row: Any, **further: Any) -> "Estimate":
         """From a tidy row, which has `mean` and perhaps `low` and `high`."""
-        return cls(*(float(row.get(name, math.nan)) for name in ("mean", "low", "high")), **further)
+        mean, low, high = (float(row.get(name, math.nan)) for name in ("mean", "low", "high"))
+        return cls(mean, low, high, **further)
 
 
 def wide(

@@ -23,6 +23,7 @@ __all__ = ["curves", "dots", "heat_map", "panels", "pictures", "scatter", "style
 
 LONGEST_LABEL = 30
 MOST_MARKED_POINTS = 16
+SLANT: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 
 
 def short(name: object) -> str:
@@ -103,7 +104,7 @@ def curves(
                 if name is not None:
                     dashed[key] = look
         if not numeric:
-            slant = {"rotation": 40, "ha": "right"} if sum(len(short(p)) + 1 for p in places) > 22 else {}
+            slant = SLANT if sum(len(short(p)) + 1 for p in places) > 22 else {}
             ax.set_xticks(range(len(places)), [short(place) for place in places], **slant)
         elif len(places) <= 6 and min(np.diff(places), default=1) >= np.ptp(places) / 8:
             ax.set_xticks(places, [f"{place:g}" for place in places])
@@ -126,7 +127,7 @@ def dots(
     x_label: str = "",
     reference: float | None = None,
 ) -> Figure:
-    """A dot at `mean` and a bar from `low` to `high` for each `y`, from the top down. `reference` is a line, as at 0."""
+    """A dot at `mean` and a bar from `low` to `high` for each `y`, from the top down. `reference` draws a line."""
     parts, names, looks = _split(rows, panel), list(rows[y].unique()), _looks(list(_split(rows, series)))
     figure, axes = panels(len(parts), 0.65 + len(names) * (0.09 + 0.07 * len(looks)), 0.15 * bool(x_label), sharey=True)
     for ax, (title, part) in zip(axes, parts.items(), strict=True):
@@ -182,9 +183,9 @@ def heat_map(
         ax.pcolormesh(np.arange(len(across) + 1) - 0.5, np.arange(len(down) + 1) - 0.5, colours, ec="white", lw=0.5)
         for (row, column), score in np.ndenumerate(grid):
             dark = np.isfinite(score) and colours[row, column, :3] @ (0.3, 0.59, 0.11) < 0.5
-            look = {"color": "white" if dark else "black", "fontsize": min(7.5, 22 * side), "in_layout": False}
+            look: dict[str, Any] = {"color": "w" if dark else "k", "fontsize": min(7.5, 22 * side), "in_layout": False}
             ax.text(column, row, number(score, digits), ha="center", va="center_baseline", **look)
-        slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+        slant = SLANT if slanted else {}
         ax.set_xticks(range(len(across)), [short(name) for name in across], **slant)
         ax.set_yticks(range(len(down)), [short(name) for name in down])
         ax.set(title="" if title is None else short(title), ylim=(len(down) - 0.5, -0.5))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -32,5 +33,5 @@ def place_labels(ax: Axes, points: np.ndarray, names: Sequence[str]) -> None:
         taken.append(boxes[chosen])
         far, offset = places[chosen]
         line = {"arrowstyle": "-", "color": GREY, "lw": 0.4, "shrinkA": 0} if far > DISTANCES[0] else None
-        look = {"fontsize": FONT_SIZE, "ha": "center", "va": "center", "in_layout": False}
+        look: dict[str, Any] = {"fontsize": FONT_SIZE, "ha": "center", "va": "center", "in_layout": False}
         ax.annotate(name, tuple(point), tuple(offset), textcoords="offset points", arrowprops=line, **look)

@@ -27,7 +27,7 @@ SETTINGS: dict[Any, Any] = {
     "axes.linewidth": 0.6,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={[colour[1:] for colour in COLOURS]})",
     "grid.color": "#e6e6e6",
     "grid.linewidth": 0.5,
     "xtick.labelsize": 7.5,
