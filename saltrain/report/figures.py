@@ -17,7 +17,8 @@ from matplotlib.ticker import MaxNLocator
 
 from saltrain.report.cells import label, merit, number
 from saltrain.report.labels import place_labels
-from saltrain.report.style import COLOURS, GREY, MARKERS, WIDTH, styled
+from saltrain.report.narrow import PANELS
+from saltrain.report.style import COLOURS, GREY, MARKERS, WIDTH, legend, styled
 
 __all__ = ["curves", "dots", "heat_map", "panels", "pictures", "scatter", "styled"]
 
@@ -37,7 +38,7 @@ def panels(count: int, height: float = 1.9, extra_height: float = 0.0, **shared:
     """An empty figure of `count` panels, up to four abreast, each `height` inches high."""
     rows = -(-count // 4)
     columns = -(-count // rows)
-    figure = Figure((min(WIDTH, 2.2 + 2.2 * columns), rows * height + extra_height))
+    figure = Figure((min(WIDTH, 2.2 + 2.2 * columns), rows * height + extra_height), label=PANELS)
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for spare in axes[count:]:
         spare.remove()
@@ -60,11 +61,7 @@ def _legend(figure: Figure, looks: Mapping[Any, Mapping[str, Any]], title: str |
         return
     numeric = not any(isinstance(name, str) for name in looks)
     names = [f"{title} {short(name)}" if numeric else short(name) for name in looks]
-    width, height = figure.get_size_inches()
-    columns = min(len(names), max(int(width / (0.6 + 0.065 * max(map(len, names)))), 1))
-    figure.set_size_inches(width, height + 0.1 + 0.17 * -(-len(names) // columns))
-    handles = [Line2D([], [], **look) for look in looks.values()]
-    figure.legend(handles, names, loc="outside upper center", ncols=columns, columnspacing=1.4)
+    legend(figure, [Line2D([], [], **look) for look in looks.values()], names)
 
 
 @styled()
@@ -170,9 +167,10 @@ def heat_map(
     side = min(0.6, (WIDTH - margin) / (abreast * len(across)))
     slanted = longest * 0.07 > side
     height = 0.23 * len(down) + 0.55 + (0.045 * longest if slanted else 0.1)
-    figure = Figure((margin + side * abreast * len(across), lines * height))
+    figure = Figure((margin + side * abreast * len(across), lines * height), label=PANELS)
+    places = figure.add_gridspec(lines, abreast)
     for position, (title, part) in enumerate(parts.items()):
-        ax = figure.add_subplot(lines, abreast, position + 1)
+        ax = figure.add_subplot(places[position])
         grid = part.pivot(index=y, columns=x, values=value).reindex(index=down, columns=across).to_numpy(float)
         known = grid[np.isfinite(grid)] if np.isfinite(grid).any() else np.zeros(1)
         if centre is None:
@@ -191,7 +189,7 @@ def heat_map(
         ax.set(title="" if title is None else short(title), ylim=(len(down) - 0.5, -0.5))
         # Names explain themselves; bare numbers do not.
         ax.set_xlabel("" if isinstance(across[0], str) else x)
-        ax.set_ylabel("" if isinstance(down[0], str) else y)
+        ax.set_ylabel("" if isinstance(down[0], str) or position % abreast else y)
         ax.tick_params(length=0, labelleft=position % abreast == 0)
         ax.spines[:].set_visible(False)
     return figure
@@ -210,7 +208,7 @@ def scatter(
     equal: bool = False,
 ) -> Figure:
     """A point for each row, labelled from the column `names`. `equal` gives both axes one scale, as a map needs."""
-    figure = Figure((5.2, 4.0))
+    figure = Figure((4.8, 3.9))
     ax, looks = figure.add_subplot(), _looks(list(_split(rows, series)))
     for name, group in _split(rows, series).items():
         ax.plot(group[x], group[y], linestyle="", ms=4.5 if len(rows) < 80 else 2.5, alpha=0.85, **looks[name])

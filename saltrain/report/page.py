@@ -78,11 +78,15 @@ Item = Figure | Table | Gallery | Choice | str
 
 @dataclass(frozen=True)
 class Section:
-    """A blank line in `text` starts a paragraph. An item that is a string is a further paragraph."""
+    """A blank line in `text` starts a paragraph. An item that is a string is a further paragraph.
+
+    Neighbouring sections with the same `part` stand under it as their common heading.
+    """
 
     title: str
     text: str = ""
     items: Sequence[Item] = ()
+    part: str = ""
 
 
 @dataclass(frozen=True)
@@ -137,11 +141,19 @@ def _address(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
-def _drawing(figure: "matplotlib.figure.Figure") -> dict[str, Any]:
+def _drawings(figure: "matplotlib.figure.Figure") -> list[dict[str, Any]]:
+    """The figure, and then its form for a narrow screen if it has one."""
+    from saltrain.report.narrow import narrowed
     from saltrain.report.style import rendered
 
-    width, height = (round(side * PIXELS_PER_INCH) for side in figure.get_size_inches())
-    return {"address": _address("image/svg+xml", rendered(figure, "svg", True)), "width": width, "height": height}
+    return [
+        {
+            "address": _address("image/svg+xml", re.sub(rb"\n\s*", b" ", rendered(each, "svg", live_text=True))),
+            "width": round(each.get_figwidth() * PIXELS_PER_INCH),
+            "height": round(each.get_figheight() * PIXELS_PER_INCH),
+        }
+        for each in filter(None, [figure, narrowed(figure)])
+    ]
 
 
 def _photograph(pixels: np.ndarray) -> str:
@@ -183,7 +195,7 @@ def write_page(path: Path, page: Page) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"drawing": _drawing, "photograph": _photograph, "columns": _columns, "fact": _fact}
+    environment.filters |= {"drawings": _drawings, "photograph": _photograph, "columns": _columns, "fact": _fact}
     environment.filters |= {"paragraphs": _paragraphs, "kind": lambda item: type(item).__name__}
     script = environment.get_template("page.js").render()
     html = environment.get_template("page.html").render(

@@ -2,11 +2,12 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 # Inches: the text width of a two-column paper.
@@ -54,13 +55,28 @@ def styled() -> Iterator[None]:
         yield
 
 
+def legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) -> None:
+    """A key above the panels. The figure grows to hold it."""
+    width, height = figure.get_size_inches()
+    lines = -(-len(names) // max(int(width / (0.5 + 0.062 * max(map(len, names)))), 1))
+    figure.set_size_inches(width, height + 0.1 + 0.17 * lines)
+    figure.legend(handles, names, loc="outside upper center", ncols=-(-len(names) // lines), columnspacing=1.4)
+
+
+def settle(figure: Figure) -> None:
+    """Lay the figure out once and for all, as each further pass would move the panels a little."""
+    if (engine := figure.get_layout_engine()) is not None:
+        engine.execute(figure)
+        with matplotlib.rc_context({"figure.constrained_layout.use": False}):
+            figure.set_layout_engine(None)
+
+
 @styled()
 def rendered(figure: Figure, file_format: str, live_text: bool = False) -> bytes:
     """The figure as an SVG or PDF file. `live_text` leaves the letters to the viewer's fonts, which is smaller."""
-    if figure.get_layout_engine() is not None:
-        figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
-        figure.set_layout_engine(None)  # each further pass would move the panels a little
+    settle(figure)
     matplotlib.rcParams["svg.fonttype"] = "none" if live_text else "path"
     file = io.BytesIO()
+    matplotlib.rcParams["figure.constrained_layout.use"] = False  # or saving would switch the layout on again
     figure.savefig(file, format=file_format, metadata=UNDATED[file_format], dpi=200)
     return file.getvalue()
