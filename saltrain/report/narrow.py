@@ -43,8 +43,8 @@ def narrowed(wide: Figure) -> Figure | None:
         ax.tick_params(labelleft=first or not shared_ticks)
         if shared_label is not None:
             ax.set_ylabel(shared_label if first else "")
+    figure.legends.clear()
     for key in keys:
-        key.remove()
         legend(figure, [handle for handle in key.legend_handles if handle], [text.get_text() for text in key.texts])
     figure.set_layout_engine("constrained")
     return figure
