@@ -1,13 +1,18 @@
 """`saltrain study`."""
 
+from dataclasses import fields
+
 from saltrain.cli.common import add_output
 from saltrain.studies import STUDIES, descriptions
+from saltrain.studies.execution import Execution
 from saltrain.studies.files import read_study
 from saltrain.support.errors import InputError
 from saltrain.support.files import user_path
 from saltrain.support.options import explained, instantiate, new_parser, parse_arguments
 
 USAGE = "saltrain study NAME|FILE [--data.name NAME] --out DIR [options]"
+# The entries of a mapping have no declared type to show that they are lists.
+MODEL_LISTS = [f"--model.{name}" for name in ("levels", "input_size", "output_size", "scales")]
 
 
 def run(argv: list[str]) -> None:
@@ -21,15 +26,17 @@ def run(argv: list[str]) -> None:
     parser = new_parser(f"saltrain study {name}", descriptions()[name])
     add_output(parser, "DIR")
     parser.add_class_arguments(kind)
+    parser.add_class_arguments(Execution)
     with explained(parser):
         start = parser.parse_object({"out": ""} | given)
     start["out"] = None
-    options = instantiate(parser, parse_arguments(parser, argv[1:], start))
+    options = instantiate(parser, parse_arguments(parser, argv[1:], start, MODEL_LISTS))
     folder, overwrite = user_path(options.pop("out")), options.pop("overwrite")
+    execution = Execution(**{option.name: options.pop(option.name) for option in fields(Execution)})
 
     from saltrain.studies.runner import REPORT, run_study
 
-    outcome = run_study(name, kind(**options), folder, overwrite)
+    outcome = run_study(name, kind(**options), folder, overwrite, execution)
     print(f"\n{outcome.page.finding}\n\nThe report is {folder / REPORT}")
 
 

@@ -1,5 +1,6 @@
 """The records that every dataset yields. Files are read when they are first needed."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -15,6 +16,9 @@ from saltrain.gaze.regions import Region
 from saltrain.support.errors import InputError, unknown
 from saltrain.support.files import digest, file_digest
 from saltrain.support.lazy import lazy
+
+# SOURCE@N is N of that source's observers on each image.
+CUT_SOURCE = re.compile(r"(.+)@([1-9][0-9]*)")
 
 
 @dataclass(eq=False)
@@ -67,9 +71,23 @@ class Stimulus:
 
     def fixations(self, source: str) -> Fixations:
         if source not in self._fixations:
-            read = self.points.get(source)
-            self._fixations[source] = read(self.shape) if read else Fixations.from_points([], [], self.shape)
+            if read := self.points.get(source):
+                self._fixations[source] = read(self.shape)
+            elif cut := CUT_SOURCE.fullmatch(source):
+                self._fixations[source] = self._of_some_observers(cut[1], int(cut[2]))
+            else:
+                self._fixations[source] = Fixations.from_points([], [], self.shape)
         return self._fixations[source]
+
+    def _of_some_observers(self, source: str, count: int) -> Fixations:
+        """A random choice that depends on the image's id alone, so that it is the same in every run."""
+        points = self.fixations(source)
+        if not len(points):
+            return points
+        if points.observer is None:
+            raise InputError(f"{source}@{count} needs to tell observers apart, and the data does not. Use {source}.")
+        observers = np.random.default_rng(int(digest(self.id), 16)).permutation(np.unique(points.observer))
+        return points.select(np.isin(points.observer, observers[:count]))
 
     @lazy
     def regions(self) -> Sequence[Region]:
@@ -115,7 +133,8 @@ class Catalog:
         return any(stimulus.points for stimulus in self.stimuli)
 
     def check_source(self, source: str) -> None:
-        if source not in self.sources:
+        cut = CUT_SOURCE.fullmatch(source) if self.has_points else None
+        if source not in self.sources and not (cut and cut[1] in self.sources):
             raise unknown("source", source, self.sources)
 
 

@@ -20,7 +20,8 @@ class DataSpec:
     Args:
         name: One of `saltrain list datasets`.
         root: Its folder. By default $SALTRAIN_DATA/<name>, else in the user's cache folder.
-        source: Whose points are the ground truth, such as eye or mouse_amt. By default the dataset's own.
+        source: Whose points are the ground truth, such as eye, or mouse_amt@15 for 15 of its observers.
+            By default the dataset's own.
         sigma: The density's blur in the image's pixels (24) or in degrees (1deg). By default the dataset's own.
         split: Which images. By default the dataset's split for evaluation.
         limit: Keep the first N images of the split.

@@ -76,6 +76,8 @@ class Study(ABC, Generic[S]):
     growable: ClassVar[tuple[str, ...]] = ()
     # Without --data.split. None is the dataset's split for evaluation.
     default_split: ClassVar[Split | None] = None
+    # Folders that its cells write in `folder`.
+    products: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, settings: S, folder: Path) -> None:
         self.settings = settings
@@ -89,7 +91,10 @@ class Study(ABC, Generic[S]):
         return replace(chosen, spec=spec)
 
     def check(self) -> None:
-        """Refuse unfit data or settings, before any long work and before anything is written."""
+        """Refuse unfit data or settings, before any long work and before anything is written.
+
+        It may replace `settings`, to fill in defaults that depend on the data. It does not run in other processes.
+        """
 
     @abstractmethod
     def cells(self) -> list[Cell]: ...
@@ -102,6 +107,10 @@ class Study(ABC, Generic[S]):
     def conclude(self, results: Mapping[Cell, Frames]) -> Outcome:
         """The study's tables and page, from all the cells, in the order of `cells`."""
 
+    @property
+    def needs_preparing(self) -> bool:
+        return type(self).prepare is not Study.prepare
+
     def prepare(self, missing: Sequence[Cell]) -> None:
         """Fill the cache with what the cells share, once, before they go to several processes."""
 
@@ -109,3 +118,13 @@ class Study(ABC, Generic[S]):
         """Each cell as it is finished. A study overrides this where cells are faster together."""
         for cell in cells:
             yield cell, self.compute(cell)
+
+    def logged(self, frames: Frames) -> Iterator[dict[str, float]]:
+        """What a dashboard shows of a cell, step by step. By default the mean of each metric in each table."""
+        yield {
+            f"{name}/{metric}": float(mean)
+            for name, frame in frames.items()
+            for column in ("mean", "value")
+            if {"metric", column} <= set(frame.columns)
+            for metric, mean in frame.groupby("metric", sort=False)[column].mean().items()
+        }

@@ -5,12 +5,14 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 from saltrain.studies import STUDIES
 from saltrain.studies.base import Cell, Outcome, Settings, Study
+from saltrain.studies.cluster import JOBS, check_cluster, compute_in_jobs
+from saltrain.studies.execution import Execution
 from saltrain.studies.files import read_study
 from saltrain.studies.store import CELLS, CellStore
 from saltrain.support.errors import InputError, listing
@@ -33,11 +35,14 @@ def study(
     `settings` change the study as on the command line: `data={"name": "osie"}, protocol="mit"`.
     """
     name, given = read_study(name)
-    parsed = from_settings(STUDIES[name].settings_type, merged(given, settings), f"saltrain study {name}")
-    return run_study(name, parsed, user_path(out), overwrite)
+    own, prog = merged(given, settings), f"saltrain study {name}"
+    where = {option.name: own.pop(option.name) for option in fields(Execution) if option.name in own}
+    parsed = from_settings(STUDIES[name].settings_type, own, prog)
+    return run_study(name, parsed, user_path(out), overwrite, from_settings(Execution, where, prog))
 
 
-def run_study(name: str, settings: Settings, folder: Path, overwrite: bool) -> Outcome:
+def run_study(name: str, settings: Settings, folder: Path, overwrite: bool, execution: Execution) -> Outcome:
+    check_cluster(execution)
     work = STUDIES[name](settings, folder)
     work.check()
     cells = work.cells()
@@ -51,18 +56,35 @@ def run_study(name: str, settings: Settings, folder: Path, overwrite: bool) -> O
         log.info("Study %s of %s: %d of %d cells to compute", name, work.data, len(missing), len(cells))
         if missing:
             output.update(finished=False)
-            _compute(work, missing, store)
+        group = None
+        if execution.logger == "wandb":
+            from saltrain.studies.dashboard import Group
+
+            group = Group(work, store, output, execution.project)
+        for count, cell in enumerate(_computed(work, missing, store, execution), 1):
+            log.info("Finished %s (%d of %d)", cell.name, count, len(missing))
+            if group:
+                group.log_cell(cell)
         # Read back even when just computed, so that a resumed study concludes from the very same frames.
         outcome = work.conclude({cell: store.load(cell) for cell in cells})
         _write(outcome, output, overwrite)
         output.update(finished=True, finding=outcome.page.finding)
+        if group:
+            for cell in cells:
+                group.log_cell(cell)
+            group.log_outcome(outcome)
     return outcome
 
 
-def _compute(work: Study[Any], missing: list[Cell], store: CellStore) -> None:
-    for count, (cell, frames) in enumerate(work.compute_all(missing), 1):
+def _computed(work: Study[Any], missing: list[Cell], store: CellStore, execution: Execution) -> Iterator[Cell]:
+    if not missing:
+        return
+    if not execution.in_process:
+        yield from compute_in_jobs(work, missing, store, execution)
+        return
+    for cell, frames in work.compute_all(missing):
         store.save(cell, frames)
-        log.info("Finished %s (%d of %d)", cell.name, count, len(missing))
+        yield cell
 
 
 def _recorded(name: str, work: Study[Any]) -> dict[str, Any]:
@@ -81,8 +103,8 @@ def _claim(work: Study[Any], recorded: dict[str, Any], overwrite: bool) -> Itera
     headline |= {"protocol": work.settings.protocol, "seed": work.settings.seed}
     compared = _before_growing(recorded, earlier.get("settings", {}), work.growable)
     tables = [name for name in earlier.get("tables", []) if Path(name).name == name and name.endswith(".csv")]
-    written = list(dict.fromkeys(["results.csv", *tables, REPORT, FIGURES]))
-    with claim(work.folder, "study", compared, [CELLS, *written], overwrite, headline) as output:
+    products = list(dict.fromkeys([CELLS, *work.products, "results.csv", *tables, REPORT, FIGURES]))
+    with claim(work.folder, "study", compared, products, overwrite, headline, [JOBS, "wandb"]) as output:
         output.update(settings=recorded)
         yield output
 

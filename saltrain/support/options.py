@@ -33,9 +33,11 @@ def explained(parser: ArgumentParser) -> Iterator[None]:
         raise InputError(f"{message}{'' if message.endswith('?') else '.'} See `{parser.prog} --help`.") from None
 
 
-def parse_arguments(parser: ArgumentParser, argv: Sequence[str], start: Namespace | None = None) -> Namespace:
+def parse_arguments(
+    parser: ArgumentParser, argv: Sequence[str], start: Namespace | None = None, more_lists: Sequence[str] = ()
+) -> Namespace:
     """Parse a command line, on which a list may be written `--metrics cc nss` as well as `--metrics [cc,nss]`."""
-    lists = {
+    lists = set(more_lists) | {
         option
         for action in parser._actions
         if any(option.endswith("+") for option in action.option_strings)  # how jsonargparse marks a list

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -35,13 +36,41 @@ def dashboard(config: FitConfig, output: Output | None) -> Iterator[list[Logger]
         logger.log_hyperparams(asdict(config))
         yield [logger]
     else:
-        with _wandb_run(config, output) as run:
+        with _fit_run(config, output) as run:
             yield [WandbLogger(experiment=run)]
 
 
 @contextmanager
-def _wandb_run(config: FitConfig, output: Output) -> Iterator[Any]:
-    folder = output.folder.resolve()
+def _fit_run(config: FitConfig, output: Output) -> Iterator[Any]:
+    output.update(wandb_id=output.record.get("wandb_id") or _new_id())
+    name = os.environ.get("WANDB_NAME") or output.folder.resolve().name
+    offline = False
+    try:
+        with wandb_run(
+            output.folder, config.project, name=name, id=output.record["wandb_id"], config=asdict(config)
+        ) as run:
+            output.update(wandb_id=run.id)
+            offline = run.offline
+            run.define_metric("*", step_metric="trainer/global_step", step_sync=True)
+            yield run
+    finally:
+        if offline:
+            tell_how_to_sync(output.folder)
+
+
+def _new_id() -> str:
+    return uuid.uuid4().hex[:12]
+
+
+def tell_how_to_sync(folder: Path) -> None:
+    runs = f"{shlex.quote(str(folder / 'wandb'))}/offline-run-*"
+    log.warning("wandb recorded offline. To upload: wandb login && wandb sync %s", runs)
+
+
+@contextmanager
+def wandb_run(folder: Path, project: str | None, offline: bool = False, **given: Any) -> Iterator[Any]:
+    """A run with its files in `folder`, online if the user is logged in. `given` are arguments of `wandb.init`."""
+    folder = folder.resolve()
     defaults = {
         "WANDB_ERROR_REPORTING": "false",  # it reports home even when offline
         "WANDB_DATA_DIR": str(folder / "wandb" / "data"),  # tables wait here until they are synced
@@ -50,36 +79,26 @@ def _wandb_run(config: FitConfig, output: Output) -> Iterator[Any]:
     with patch.dict(os.environ, defaults | dict(os.environ)):
         import wandb
 
-        output.update(wandb_id=output.record.get("wandb_id") or uuid.uuid4().hex[:12])
         options: dict[str, Any] = {
-            "project": config.project or os.environ.get("WANDB_PROJECT") or "saltrain",
-            "name": os.environ.get("WANDB_NAME") or folder.name,
-            "id": output.record["wandb_id"],
+            "project": project or os.environ.get("WANDB_PROJECT") or "saltrain",
+            "id": _new_id(),
             "dir": folder,
-            "config": asdict(config),
             "reinit": "create_new",  # never a run that the caller has open
             "settings": wandb.Settings(console="off", quiet=True, init_timeout=CONNECT_SECONDS),
-        }
+        } | given
         run = None
         try:
-            if wandb.setup().settings.mode not in ("offline", "dryrun", "disabled") and wandb.login(
-                prompt=False, verify=False
-            ):
+            may_connect = not offline and wandb.setup().settings.mode not in ("offline", "dryrun", "disabled")
+            if may_connect and wandb.login(prompt=False, verify=False):
                 run = wandb.init(resume="allow", **options)
         except wandb.Error as error:
             log.warning("wandb could not connect (%s).", error)
-            output.update(wandb_id=uuid.uuid4().hex[:12])  # the failed attempt holds on to its id
-            options["id"] = output.record["wandb_id"]
+            options["id"] = _new_id()  # the failed attempt holds on to its id
         if run is None:
             run = wandb.init(mode="disabled" if os.environ.get("WANDB_MODE") == "disabled" else "offline", **options)
-        run.define_metric("*", step_metric="trainer/global_step", step_sync=True)
         exit_code = 1
         try:
             yield run
             exit_code = 0
         finally:
-            offline = run.offline
             run.finish(exit_code)
-            if offline:
-                runs = f"{shlex.quote(str(output.folder / 'wandb'))}/offline-run-*"
-                log.warning("wandb recorded offline. To upload: wandb login && wandb sync %s", runs)

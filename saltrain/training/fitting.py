@@ -56,7 +56,10 @@ def fit(
     check_logger(config)
     if config.init and user_path(config.init).resolve().is_relative_to(folder.resolve()):
         raise InputError(f"--init {config.init} lies in --out, where it would be replaced. Choose another --out.")
-    plan = make_plan(config)
+    return fit_plan(make_plan(config), folder, overwrite)
+
+
+def fit_plan(plan: Plan, folder: Path, overwrite: bool = False) -> Path:
     with ExitStack() as stack:
         stack.enter_context(_quiet_lightning())
         start = starting_point(plan)

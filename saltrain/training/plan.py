@@ -1,13 +1,14 @@
 """From a config to the images of a run and the heads that it trains. Mistakes surface here, before long work."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from saltrain.datasets.loading import read_catalog, select, select_for_training, with_truth
 from saltrain.datasets.records import Catalog, Dataset
 from saltrain.datasets.spec import DataSpec
 from saltrain.support.errors import InputError
-from saltrain.training.config import FitConfig, ModelConfig
+from saltrain.training.config import FitConfig, ModelConfig, Validation
 from saltrain.training.losses import NEED_POINTS
 
 COARSEST_STRIDE = 8
@@ -35,7 +36,7 @@ class Plan:
     validation: dict[str, Dataset]
 
 
-def _as_spec(entry: str | DataSpec, main: DataSpec) -> DataSpec:
+def as_spec(entry: str | DataSpec, main: DataSpec) -> DataSpec:
     """NAME[:SOURCE] as options. The training dataset's name stands for that same copy of it."""
     if isinstance(entry, DataSpec):
         return entry
@@ -63,11 +64,11 @@ def make_plan(config: FitConfig) -> Plan:
     validation = {"val": with_truth(val, source, sigma)}
 
     mixed = []
-    for spec in (_as_spec(entry, main) for entry in config.mix):
+    for spec in (as_spec(entry, main) for entry in config.mix):
         other = _catalog(spec, main, catalog)
         mixed.append(select_for_training(other, _with_sigma(spec, other, main.sigma) if other is catalog else spec)[0])
     for entry in config.val.watch:
-        spec = _as_spec(entry, main)
+        spec = as_spec(entry, main)
         other = _catalog(spec, main, catalog)
         spec = _with_sigma(spec, other, sigma) if other is catalog else spec
         trained_on = other is catalog or any(data.name == spec.name for data in mixed)
@@ -84,10 +85,8 @@ def make_plan(config: FitConfig) -> Plan:
     if not config.heads:
         head = _head("", config, [train, *mixed])
         return Plan(head.config, [head], validation)
-    if not config.model.frozen:
-        raise InputError("--heads share one backbone, which must be frozen. Use --model.frozen true.")
-    if config.trainer.get("gradient_clip_val"):
-        raise InputError("--trainer.gradient_clip_val would couple the --heads. Leave one of them out.")
+    if obstacle := obstacle_to_heads(config):
+        raise InputError(obstacle)
     heads: list[Head] = []
     for entry in config.heads:
         head_source, _, head_sigma = entry.partition(":")
@@ -97,6 +96,28 @@ def make_plan(config: FitConfig) -> Plan:
             raise InputError(f"--heads names {entry} twice.")
         heads.append(_head(name, replace(config, heads=[]), [data, *mixed]))
     return Plan(config, heads, validation)
+
+
+def obstacle_to_heads(config: FitConfig) -> str | None:
+    """Why several heads cannot be trained at once, if they cannot."""
+    if not config.model.frozen:
+        return "--heads share one backbone, which must be frozen. Use --model.frozen true."
+    if config.trainer.get("gradient_clip_val"):
+        return "--trainer.gradient_clip_val would couple the --heads. Leave one of them out."
+    return None
+
+
+def fixed_plan(config: FitConfig, truths: Mapping[str, Dataset]) -> Plan:
+    """A head for each named ground truth of the same images. Nothing is validated or selected."""
+    config = replace(
+        config,
+        trainer=config.trainer | {"limit_val_batches": 0},
+        val=Validation(contextual=False, overlays=0),
+        monitor="last",
+        patience=None,
+    )
+    heads = [_head(name, config, [data]) for name, data in truths.items()]
+    return Plan(config if config.model.frozen else heads[0].config, heads, {})
 
 
 def _head(name: str, config: FitConfig, train: list[Dataset]) -> Head:

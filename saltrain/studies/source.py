@@ -1,0 +1,187 @@
+"""Whether mouse data trains as good a model as eye data: Tavakoli et al., CVPR 2017, table 3 and figure 8."""
+
+from collections.abc import Mapping
+from statistics import median
+
+import numpy as np
+import pandas as pd
+
+from saltrain.datasets.records import CUT_SOURCE, Dataset
+from saltrain.evaluation.statistics import compare
+from saltrain.report.page import Estimate, Figure, Item, Section, Table, joined, merit, number, p_value, wide
+from saltrain.studies.arms import Arms, best, leading
+from saltrain.studies.base import Cell, Frames, Outcome
+from saltrain.studies.trained import TrainingStudy
+from saltrain.support.errors import InputError
+
+SIGNIFICANT = 0.05
+METHOD = (
+    "A network is trained on each source, and all are tested against the same ground truth. An arm SOURCE@N keeps N "
+    "random observers of each image, which parts the kind of data from the head count. Arms are compared by paired "
+    "t-tests over images, with Holm's correction over the pairs of one metric and test set; significant means a "
+    f"corrected p below {number(SIGNIFICANT, 2)}. The same networks are scored under both protocols. After Tavakoli, "
+    "Ahmed, Borji and Laaksonen, CVPR 2017, table 3 and figure 8."
+)
+
+
+class Source(TrainingStudy):
+    scores_both_protocols = True
+
+    def usual_sources(self) -> list[str]:
+        """Every source, and the one with the most observers again, cut to as many as the tested source has."""
+        sources = super().usual_sources()
+        counts = {source: _head_count(self.data, source) for source in sources}
+        most, wanted = max(counts, key=counts.__getitem__), _head_count(self.data, self.data.source)
+        return sources + [f"{most}@{wanted}"] * (0 < wanted < counts[most] and len(sources) > 1)
+
+    def check(self) -> None:
+        require_sources(self)
+        if len(self.sigmas) > 1:
+            raise InputError("The source study trains at one sigma. For several, run the study source_sigma.")
+        super().check()
+
+    def conclude(self, results: Mapping[Cell, Frames]) -> Outcome:
+        arms = Arms(self, results, ["source"])
+        pairs = _comparisons(arms)
+        sections = [_section(arms, dataset, arms.on(dataset, arms.chosen(pairs))) for dataset in arms.tests]
+        sections.append(_both_protocols(arms))
+        finding = f"{_verdict(arms, arms.own, arms.on(arms.own, arms.chosen(pairs)))} {_changes(arms, arms.own)}"
+        tables = {"comparisons": pairs, "protocols": arms.by_protocol}
+        return arms.outcome("The source of the training data", finding, sections, METHOD, tables)
+
+
+def require_sources(study: TrainingStudy) -> None:
+    if len(study.sources) < 2:
+        known = study.data.catalog.sources
+        raise InputError(
+            f"Comparing sources needs two or more, and {study.data.name} has {joined(known)}. Name them with --sources "
+            f"({known[0]}@5 is five of its observers), or use data with several: osie, or a table with a source column."
+        )
+
+
+def _head_count(data: Dataset, source: str) -> int:
+    """The observers of a typical image, or 0 where they are not told apart."""
+    labels = [points.observer for points in (stimulus.fixations(source) for stimulus in data) if len(points)]
+    return round(median([0 if each is None else len(np.unique(each)) for each in labels] or [0]))
+
+
+def _comparisons(arms: Arms) -> pd.DataFrame:
+    scores = arms.scores.rename(columns={"source": "model"})
+    tables = [
+        compare(group, arms.seed).assign(protocol=str(protocol), dataset=str(name))
+        for (protocol, name), group in scores.groupby(["protocol", "dataset"], sort=False)
+    ]
+    table = pd.concat(tables, ignore_index=True).rename(columns={"model": "source"})
+    return table[["protocol", "dataset", *table.columns[:-2]]]
+
+
+def _against(pairs: pd.DataFrame, source: str) -> pd.DataFrame:
+    """Every other arm, as `source`, less this one."""
+    ahead = pairs[pairs["source"] == source]
+    turned = ahead.assign(
+        source=ahead["other"], difference=-ahead["difference"], low=-ahead["high"], high=-ahead["low"]
+    )
+    rows = pd.concat([turned, pairs[pairs["other"] == source]]).sort_index()
+    return rows.drop(columns="other").rename(columns={"difference": "mean"})
+
+
+def _verdict(arms: Arms, dataset: str, pairs: pd.DataFrame) -> str:
+    rows = arms.on(dataset)
+    winners = pd.Series({metric: row["source"] for metric, row in best(rows).items()})
+    leader = str(winners.value_counts(sort=False).idxmax())
+    won = list(winners.index[winners == leader])
+    behind = _against(pairs, leader)
+    clear = sum((behind.loc[behind["metric"] == metric, "p_holm"] < SIGNIFICANT).all() for metric in won)
+    metric = leading(rows)
+    means = rows[rows["metric"] == metric].set_index("source")["mean"]
+    others = [f"{number(mean)} for {source}" for source, mean in means.drop(leader).items()]
+    return (
+        f"Against the {arms.truth(dataset)} of {dataset}, training on {leader} scores best on {len(won)} of "
+        f"{len(winners)} metrics, significantly on {clear or 'none'}: its {metric} is {number(means[leader])}, against "
+        f"{joined(others)}."
+    )
+
+
+def _head_count_effects(pairs: pd.DataFrame, sources: list[str]) -> list[str]:
+    sentences, metric = [], leading(pairs)
+    for source in sources:
+        if (cut := CUT_SOURCE.fullmatch(source)) and cut[1] in sources:
+            row = next(
+                row
+                for row in _against(pairs[pairs["metric"] == metric], cut[1]).to_dict("records")
+                if row["source"] == source
+            )
+            verdict = "significant" if row["p_holm"] < SIGNIFICANT else "not significant"
+            sentences.append(
+                f"Cutting {cut[1]} to {cut[2]} observers changes its {metric} by {Estimate.of(row, digits=4)}, which "
+                f"is {verdict} (p {p_value(row['p_holm'])})."
+            )
+    return sentences
+
+
+def _section(arms: Arms, dataset: str, pairs: pd.DataFrame) -> Section:
+    from saltrain.report.figures import dots
+
+    sources, tested = arms.study.sources, arms.tests[dataset].source
+    reference = tested if tested in sources else sources[0]
+    differences = _against(pairs, reference)
+    table = pd.DataFrame({"source": differences["source"].unique()})
+    for metric, group in differences.groupby("metric", sort=False):
+        cells = [Estimate.of(row, mark="*" * (row["p_holm"] < SIGNIFICANT)) for row in group.to_dict("records")]
+        table[metric] = pd.Series(cells, dtype=object)
+    lower = [str(metric) for metric in table.columns[1:] if merit(metric) < 0]
+    direction = f" For {joined(lower)}, above 0 is worse." if lower else ""
+    items: list[Item] = [
+        Figure(
+            arms.stem("source", dataset),
+            f"Scores on {dataset} by the source of the training data, with 95% intervals over images.",
+            dots(arms.on(dataset), "source"),
+        ),
+        arms.table(dataset),
+        Figure(
+            arms.stem("differences", dataset),
+            f"Each arm less the one trained on {reference}, image by image, with 95% intervals.{direction}",
+            dots(differences, "source", reference=0),
+        ),
+        Table(
+            arms.stem("differences", dataset),
+            f"Each arm less the one trained on {reference}, on {dataset}. A star marks a significant difference.",
+            table,
+        ),
+    ]
+    verdict = [] if dataset == arms.own else [_verdict(arms, dataset, pairs)]
+    return Section(f"Tested on {dataset}", " ".join(verdict + _head_count_effects(pairs, sources)), items)
+
+
+def _changes(arms: Arms, dataset: str) -> str:
+    """Where the other protocol names another winner."""
+    rows = arms.on(dataset, arms.by_protocol)
+    own, other = arms.study.protocols
+    ours, theirs = (best(rows[rows["protocol"] == protocol]) for protocol in (own, other))
+    changes = [
+        f"{metric} prefers {theirs[metric]['source']} to {row['source']}"
+        for metric, row in ours.items()
+        if theirs[metric]["source"] != row["source"]
+    ]
+    if not changes:
+        return f"On {dataset}, every metric has the same best source under the {other} protocol as under {own}."
+    return f"On {dataset}, under the {other} protocol instead of {own}, {joined(changes)}."
+
+
+def _both_protocols(arms: Arms) -> Section:
+    from saltrain.report.figures import dots
+
+    items: list[Item] = []
+    for dataset in arms.tests:
+        rows = arms.on(dataset, arms.by_protocol)
+        table = pd.concat([wide(group, ["protocol", "source"]) for _, group in rows.groupby("protocol", sort=False)])
+        caption = f"The same networks on {dataset} under both protocols, with 95% intervals over images."
+        stem = arms.stem("protocols", dataset)
+        items += [
+            Figure(stem, caption, dots(rows, "source", "protocol")),
+            Table(stem, caption, table.reset_index(drop=True), folded=True),
+        ]
+    return Section("The two protocols", " ".join(_changes(arms, dataset) for dataset in arms.tests), items)
+
+
+STUDY = Source

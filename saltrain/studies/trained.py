@@ -1,0 +1,207 @@
+"""Studies whose cells are networks: one for each source, sigma, seed and fold, trained alike and tested alike."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any, ClassVar, get_args
+
+import pandas as pd
+
+from saltrain.datasets.loading import with_truth
+from saltrain.datasets.records import Dataset
+from saltrain.datasets.spec import DataSpec
+from saltrain.metrics.conventions import Protocol
+from saltrain.studies.base import Cell, Frames, Settings, Study
+from saltrain.studies.held_out import Fold, make_folds, tested_images, usual_tests
+from saltrain.support.errors import InputError
+from saltrain.support.files import digest
+from saltrain.support.lazy import lazy
+from saltrain.support.options import from_settings
+from saltrain.training.config import FitConfig
+from saltrain.training.plan import Plan, fixed_plan, obstacle_to_heads
+from saltrain.training.recipes import DEFAULT_RECIPE, merged, read_settings
+
+NETWORKS, UNFINISHED = "networks", "training"
+# What a study takes from a recipe. The rest is the study's to decide: the data, the seed and the epoch to keep.
+FROM_RECIPE = ("model", "trainer", "init", "compile", "workers")
+# These would teach every arm from the same further ground truth.
+BLURRING_THE_ARMS = ("auxiliary", "mix")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings(Settings):
+    """The networks to train. --data.source and --data.sigma are the ground truth that they are tested against.
+
+    Args:
+        sources: Whose points to train on. SOURCE@N is N of its observers on each image.
+        sigmas: The blurs to train on, in pixels (24) or degrees (1deg).
+        recipe: From `saltrain list recipes`, or a YAML file.
+        model: Changes to the recipe, as for `saltrain fit`: --model.width 64.
+        trainer: Changes to the recipe, as for `saltrain fit`: --trainer.max_epochs 4.
+        seeds: A network is trained for each. --seed is added to them.
+        folds: Cross-validate in this many folds. With null, train on the train split and test on the test split.
+        tests: Further sets to test on, each NAME, NAME:SOURCE or a mapping of data options. With null, toronto
+            where it is installed.
+        metrics: By default those of `saltrain evaluate`.
+        contextual: Also score each attribute's regions, where a set has regions.
+    """
+
+    sources: list[str] | None = None
+    sigmas: list[float | str] | None = None
+    recipe: str = DEFAULT_RECIPE
+    model: dict[str, Any] = field(default_factory=dict)
+    trainer: dict[str, Any] = field(default_factory=dict)
+    seeds: list[int] = field(default_factory=lambda: [0])
+    folds: int | None = None
+    tests: list[str | DataSpec] | None = None
+    metrics: list[str] | None = None
+    contextual: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("sources", "sigmas", "seeds"):
+            if getattr(self, name) == []:
+                raise InputError(f"--{name} is empty. Give one or more, or leave the option out.")
+        if not all(0 <= seed < 2**32 - self.seed for seed in self.seeds):
+            raise InputError(f"--seeds, with --seed added, must be from 0 to below 2**32; got {self.seeds}.")
+
+
+class TrainingStudy(Study[TrainingSettings]):
+    settings_type = TrainingSettings
+    growable = ("sources", "sigmas", "seeds")
+    products = (NETWORKS, UNFINISHED)
+    scores_both_protocols: ClassVar[bool] = False
+
+    @lazy
+    def data(self) -> Dataset:
+        return tested_images(self.settings.data, self.settings.folds)
+
+    @lazy
+    def folds(self) -> list[Fold]:
+        return make_folds(self.data, self.settings.folds, self.settings.tests or [])
+
+    @lazy
+    def recipe(self) -> dict[str, Any]:
+        changes = {"model": self.settings.model, "trainer": self.settings.trainer}
+        return merged(read_settings(self.settings.recipe), changes)
+
+    @lazy
+    def config(self) -> FitConfig:
+        taken = {name: value for name, value in self.recipe.items() if name in FROM_RECIPE}
+        config = from_settings(FitConfig, taken, "saltrain fit")
+        return replace(config, data=self.data.spec, device=self.settings.device)
+
+    @property
+    def protocols(self) -> list[Protocol]:
+        return list(dict.fromkeys([self.settings.protocol, *get_args(Protocol) * self.scores_both_protocols]))
+
+    @property
+    def sources(self) -> list[str]:
+        return self.settings.sources or self.usual_sources()
+
+    @property
+    def sigmas(self) -> list[float | None]:
+        """In pixels. Data that has only densities has no sigma."""
+        given: Sequence[float | str | None] = self.settings.sigmas or [self.data.sigma]
+        return [with_truth(self.data, self.data.source, sigma).sigma for sigma in given]
+
+    def usual_sources(self) -> list[str]:
+        return list(self.data.catalog.sources)
+
+    def check(self) -> None:
+        from saltrain.studies.networks import check_tests
+
+        tests = usual_tests(self.data) if self.settings.tests is None else self.settings.tests
+        self.settings = replace(self.settings, sources=self.sources, tests=tests)
+        if self.config.trainer.get("devices", 1) != 1 or self.config.trainer.get("num_nodes", 1) != 1:
+            raise InputError("A cell trains on one device, which --device names. Spread the cells with --jobs instead.")
+        for cells in self._together(self.cells()):
+            self._plan(cells)
+        check_tests(self.folds, self.config, self.settings.metrics)
+
+    @lazy
+    def _cells(self) -> list[Cell]:
+        from saltrain.studies.networks import starting_weights
+
+        learned = {name: self.recipe.get(name) for name in ("model", "trainer")}
+        common = json.dumps(learned, sort_keys=True, default=str), starting_weights(self.config)[0]
+        inputs = {
+            (k, source): digest(
+                *common,
+                with_truth(fold.train, source, self.data.sigma).content_digest,
+                *(f"{test!r} {test.content_digest}" for test in fold.tests.values()),
+            )
+            for (k, fold), source in product(enumerate(self.folds), self.sources)
+        }
+        cells = []
+        for seed, fold, source, sigma in product(
+            self.settings.seeds, range(len(self.folds)), self.sources, self.sigmas
+        ):
+            seed += self.settings.seed
+            name = f"{_arm(source, sigma)}_seed{seed}" + f"_fold{fold}" * bool(self.settings.folds)
+            cells.append(
+                Cell(name, {"source": source, "sigma": sigma, "seed": seed, "fold": fold}, inputs[fold, source])
+            )
+        return cells
+
+    def cells(self) -> list[Cell]:
+        return self._cells
+
+    def _together(self, cells: Sequence[Cell]) -> list[list[Cell]]:
+        """Cells of one seed and fold see the same images in the same order, so one frozen backbone serves all."""
+        if obstacle_to_heads(self.config):
+            return [[cell] for cell in cells]
+        groups: dict[tuple[int, int], list[Cell]] = {}
+        for cell in cells:
+            groups.setdefault((cell.factors["seed"], cell.factors["fold"]), []).append(cell)
+        return list(groups.values())
+
+    def _plan(self, cells: Sequence[Cell]) -> Plan:
+        first = cells[0].factors
+        train = self.folds[first["fold"]].train
+        truths = {cell.name: with_truth(train, cell.factors["source"], cell.factors["sigma"]) for cell in cells}
+        return fixed_plan(replace(self.config, seed=first["seed"]), truths)
+
+    @property
+    def needs_preparing(self) -> bool:
+        return self.config.model.frozen
+
+    def prepare(self, missing: Sequence[Cell]) -> None:
+        from saltrain.studies.networks import compute_features
+
+        # A backbone without published weights is drawn from the seed.
+        drawn = not (self.config.model.pretrained or self.config.init)
+        folds = [self.folds[k] for k in sorted({cell.factors["fold"] for cell in missing})]
+        for cell in {cell.factors["seed"] * drawn: cell for cell in missing}.values():
+            compute_features(self._plan([cell]), folds)
+
+    def compute(self, cell: Cell) -> Frames:
+        return dict(self.compute_all([cell]))[cell]
+
+    def compute_all(self, cells: Sequence[Cell]) -> Iterator[tuple[Cell, Frames]]:
+        from saltrain.studies.networks import train_and_test
+
+        for group in self._together(cells):
+            run = self.folder / UNFINISHED / digest(*(cell.name + cell.depends for cell in group))
+            tests = self.folds[group[0].factors["fold"]].tests
+            scoring = {name: getattr(self.settings, name) for name in ("metrics", "contextual", "seed")}
+            frames = train_and_test(self._plan(group), run, self.folder / NETWORKS, tests, self.protocols, scoring)
+            yield from zip(group, frames, strict=True)
+            shutil.rmtree(run)
+
+    def logged(self, frames: Frames) -> Iterator[dict[str, float]]:
+        yield from ({"epoch": epoch, "train/loss": loss} for epoch, loss in frames["loss"].itertuples(index=False))
+        scores = frames["scores"]
+        scores = scores[scores["protocol"] == self.settings.protocol]
+        means: pd.Series = scores.groupby(["dataset", "attribute", "metric"], sort=False)["value"].mean()
+        yield {"/".join(filter(None, names)): mean for names, mean in zip(means.index, means.tolist(), strict=True)}
+
+
+def _arm(source: str, sigma: float | None) -> str:
+    """A name that is safe for a folder, whatever a user's table calls its sources."""
+    safe = re.sub(r"[^\w@-]", "_", source)
+    safe += f"-{digest(source)[:6]}" * (safe != source)
+    return safe if sigma is None else f"{safe}_{sigma:g}"
