@@ -31,7 +31,8 @@ def _create(spec: NetworkSpec, pretrained: bool) -> Any:
     try:
         config = timm.models.get_pretrained_cfg(spec.backbone)
         options: dict[str, Any] = {}
-        if config and config.fixed_input_size:  # a transformer
+        # A transformer must be told its input's size. CLIP's ResNets fix it only for a head that is left out here.
+        if config and config.fixed_input_size and not timm.models.is_model_in_modules(spec.backbone, ["byobnet"]):
             options = {"img_size": spec.frame} | ({"dynamic_img_size": True} if spec.scales != [1] else {})
         if pretrained and config and config.hf_hub_id and (file := _downloaded(config.hf_hub_id)):
             options["pretrained_cfg_overlay"] = {"file": file, "custom_load": False}
