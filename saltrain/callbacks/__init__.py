@@ -5,6 +5,6 @@ ids of their images in the dataset.
 """
 
 from saltrain.callbacks.overlays import Overlays
-from saltrain.callbacks.scores import ContextualMetrics, SaliencyMetrics
+from saltrain.callbacks.scores import AllMetrics, ContextualMetrics, SaliencyMetrics
 
-__all__ = ["ContextualMetrics", "Overlays", "SaliencyMetrics"]
+__all__ = ["AllMetrics", "ContextualMetrics", "Overlays", "SaliencyMetrics"]

@@ -29,26 +29,28 @@ class Overlays(PredictionCallback[np.ndarray]):
         *,
         map_kind: MapKind = "auto",
         key: str = "prediction",
+        processes: int = 0,
     ) -> None:
-        super().__init__(data, key)
+        super().__init__(data, key, processes)
         self.folder = None if folder is None else Path(folder)
         self.model = Model("being validated")
         self.model.kind, self.model.stretches = map_kind, True
         self.count = count
         self.truths = {name: GroundTruth(each) for name, each in self.sets.items()}
 
-    def wants(self, name: str, stimulus: Stimulus) -> bool:
-        return stimulus in self.sets[name].stimuli[: self.count]
+    def wants(self, name: str, position: int) -> bool:
+        return position < self.count
 
-    def keep(self, name: str, maps: list[tuple[Stimulus, Any]]) -> dict[str, np.ndarray]:
-        pictures = {}
-        for stimulus, values in maps:
-            truth = ImageTruth(self.truths[name], stimulus)
-            if not truth.empty:
-                with self.model.blamed(stimulus):
-                    prediction = to_host(self.model.finish(values, stimulus.shape).grid)
-                pictures[stimulus.id] = triptych(stimulus.image(), truth.density.grid, prediction)
-        return pictures
+    def keep(self, name: str, stimulus: Stimulus, values: Any) -> np.ndarray | None:
+        truth = ImageTruth(self.truths[name], stimulus)
+        if truth.empty:
+            return None
+        with self.model.blamed(stimulus):
+            prediction = to_host(self.model.finish(values, stimulus.shape).grid)
+        picture = triptych(stimulus.image(), truth.density.grid, prediction)
+        if self.folder:
+            write_picture(self.folder / name / f"{stimulus.id}.jpg", picture)
+        return picture
 
     def report(self, name: str, kept: dict[str, np.ndarray], trainer: Trainer, module: LightningModule) -> None:
         if not trainer.is_global_zero:
@@ -60,6 +62,3 @@ class Overlays(PredictionCallback[np.ndarray]):
             elif isinstance(logger, TensorBoardLogger):
                 for id_, picture in kept.items():
                     logger.experiment.add_image(f"{name}/{id_}", picture, trainer.global_step, dataformats="HWC")
-        if self.folder:
-            for id_, picture in kept.items():
-                write_picture(self.folder / name / f"{id_}.jpg", picture)

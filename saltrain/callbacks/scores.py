@@ -8,8 +8,7 @@ from pytorch_lightning.loggers import WandbLogger
 
 from saltrain.callbacks.predictions import PredictionCallback
 from saltrain.datasets.records import Dataset, Stimulus
-from saltrain.evaluation.api import score_jobs
-from saltrain.evaluation.evaluator import Evaluator, Scored
+from saltrain.evaluation.evaluator import WHOLE_IMAGE, Evaluator, Scored
 from saltrain.evaluation.results import Result
 from saltrain.evaluation.settings import Scoring
 from saltrain.metrics import DEFAULT_METRICS
@@ -30,7 +29,7 @@ class _Scores(PredictionCallback[Scored]):
         stretch: Whether maps of other proportions, such as 224x224, cover the whole image.
     """
 
-    by_region: bool
+    whole_image = by_region = False
 
     def __init__(
         self,
@@ -41,29 +40,30 @@ class _Scores(PredictionCallback[Scored]):
         map_kind: MapKind = "auto",
         stretch: bool = False,
         key: str = "prediction",
+        processes: int = 0,
         **options: Any,
     ) -> None:
-        super().__init__(data, key)
+        super().__init__(data, key, processes)
         require_choice("map kind", map_kind, MapKind)
         self.model = Model("being validated")
         self.model.kind, self.model.stretches = map_kind, stretch
         scoring = Scoring(metrics, protocol, self.by_region, **options)  # type: ignore[arg-type]
         self.evaluators = {
-            name: Evaluator(each, scoring, not self.by_region, LOGGED_METRICS)
+            name: Evaluator(each, scoring, self.whole_image, LOGGED_METRICS)
             for name, each in self.sets.items()
-            if not self.by_region or each.catalog.attributes is not None
+            if self.whole_image or each.catalog.attributes is not None
         }
         if not self.evaluators:
             raise InputError("ContextualMetrics needs a dataset with regions. Load one with regions=FILE.")
         # The latest epoch's tables, by the name of the set.
         self.results: dict[str, Result] = {}
 
-    def wants(self, name: str, stimulus: Stimulus) -> bool:
+    def wants(self, name: str, position: int) -> bool:
         return name in self.evaluators
 
-    def keep(self, name: str, maps: list[tuple[Stimulus, Any]]) -> dict[str, Scored]:
-        jobs = ((stimulus, [(self.model, values)]) for stimulus, values in maps)
-        return {scored.image: scored for (scored,) in score_jobs(self.evaluators[name], jobs)}
+    def keep(self, name: str, stimulus: Stimulus, values: Any) -> Scored:
+        image = self.evaluators[name].image(stimulus)
+        return image.score(self.model, [(values, image.truth)])
 
     def report(self, name: str, kept: dict[str, Scored], trainer: Trainer, module: LightningModule) -> None:
         self.results[name] = result = Result(self.evaluators[name], list(kept.values()))
@@ -75,9 +75,10 @@ class _Scores(PredictionCallback[Scored]):
 class SaliencyMetrics(_Scores):
     """Logs each metric's mean over the validation images, as `val/cc`, `val/sauc` and so on."""
 
-    by_region = False
+    whole_image = True
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        super().setup(trainer, pl_module, stage)
         for name, evaluator in self.evaluators.items() if trainer.is_global_zero else ():
             for note in evaluator.notes:
                 log.warning("%s: %s", name, note)
@@ -90,7 +91,7 @@ class ContextualMetrics(_Scores):
 
     def report(self, name: str, kept: dict[str, Scored], trainer: Trainer, module: LightningModule) -> None:
         super().report(name, kept, trainer, module)
-        for logger in trainer.loggers if trainer.is_global_zero else ():
+        for logger in trainer.loggers if trainer.is_global_zero and self.evaluators[name].contextual else ():
             if isinstance(logger, WandbLogger):
                 logger.log_metrics(self._charts(name), trainer.global_step)
 
@@ -98,10 +99,14 @@ class ContextualMetrics(_Scores):
         import wandb
 
         means, metrics = self.results[name].means(), list(self.evaluators[name].metrics)
-        attributes = dict.fromkeys(attribute for attribute, _ in means)
+        attributes = dict.fromkeys(attribute for attribute, _ in means if attribute != WHOLE_IMAGE)
         rows: Any = [[attribute, *(means.get((attribute, metric)) for metric in metrics)] for attribute in attributes]
         table = wandb.Table(columns=["attribute", *metrics], data=rows)
         charted = "sauc" if "sauc" in metrics else metrics[0]
         chart = wandb.plot.bar(table, "attribute", charted, title=f"{charted} by attribute ({name})")
         # wandb logs a chart's table too, under the chart's key and "_table".
         return {f"{name}/attributes": chart}
+
+
+class AllMetrics(SaliencyMetrics, ContextualMetrics):
+    """Both of them in one pass, which resizes each map and builds each density once."""

@@ -11,7 +11,6 @@ from saltrain.support.files import digest
 
 # Raise this when the same image and weights come to give other features.
 FEATURE_VERSION = "1"
-REMEMBERED_BYTES = 2 * 10**9
 
 
 def weights_digest(module: torch.nn.Module) -> str:
@@ -25,7 +24,6 @@ class FeatureCache:
         self.backbone, spec = network.backbone, network.spec
         self.frame = spec.frame
         self.store = ArrayCache("features")
-        self._remembered: dict[str, Tensor] = {}
         settings = (
             FEATURE_VERSION,
             spec.backbone,
@@ -37,9 +35,13 @@ class FeatureCache:
         self.key = digest(str(settings), weights_digest(self.backbone))
         self.shapes = [level.shape for level in self._levels(np.zeros((1, 1, 3), np.uint8))]
 
+    @property
+    def bytes_an_image(self) -> int:
+        return 2 * sum(shape.numel() for shape in self.shapes)
+
     def fits(self, images: int) -> bool:
         """Whether this many images' features can stay in the cache together."""
-        return 2 * images * sum(shape.numel() for shape in self.shapes) <= 0.95 * budget()
+        return images * self.bytes_an_image <= 0.95 * budget()
 
     def _key(self, stimulus: Stimulus, flipped: bool) -> str:
         return f"{self.key}-{stimulus.pixel_digest}" + "-flipped" * flipped
@@ -54,22 +56,14 @@ class FeatureCache:
             levels = self.backbone(framed(image, self.frame)[None].to(device))
         return [level[0].permute(1, 2, 0) for level in levels]
 
-    def packed(self, stimulus: Stimulus, flipped: bool = False, remember: bool = False) -> Tensor:
-        """All of an image's levels, or its mirror image's, in one half-precision vector.
-
-        With `remember`, the first `REMEMBERED_BYTES` stay in memory, for the next epoch.
-        """
+    def packed(self, stimulus: Stimulus, flipped: bool = False) -> Tensor:
+        """All of an image's levels, or its mirror image's, in one half-precision vector."""
 
         def compute() -> np.ndarray:
             levels = self._levels(stimulus.image()[:, :: -1 if flipped else 1])
             return torch.cat([level.flatten() for level in levels]).cpu().numpy()
 
-        if (key := self._key(stimulus, flipped)) in self._remembered:
-            return self._remembered[key]
-        packed = torch.from_numpy(self.store.get(key, compute))
-        if remember and len(self._remembered) * packed.nbytes < REMEMBERED_BYTES:
-            self._remembered[key] = packed
-        return packed
+        return torch.from_numpy(self.store.get(self._key(stimulus, flipped), compute))
 
     def unpack(self, batch: Tensor) -> list[Tensor]:
         """From a stack of `packed` vectors to what the backbone would return."""

@@ -10,9 +10,9 @@ from torch.utils.data import DataLoader, DistributedSampler, default_collate
 
 from saltrain.datasets.records import Stimulus
 from saltrain.networks.features import FeatureCache
-from saltrain.networks.multilevel import box, framed
-from saltrain.support.progress import log, track
-from saltrain.support.threads import default_workers, map_in_threads
+from saltrain.networks.multilevel import box
+from saltrain.support.threads import default_workers
+from saltrain.training.inputs import Inputs
 from saltrain.training.plan import Head, Plan
 from saltrain.training.targets import Target
 
@@ -20,14 +20,8 @@ from saltrain.training.targets import Target
 class Samples(torch.utils.data.Dataset[dict[str, Any]]):
     """Position `len + i` is image i mirrored. A sample has the targets of all `heads`, auxiliary ones too."""
 
-    def __init__(
-        self,
-        stimuli: Sequence[Stimulus],
-        frame: tuple[int, int],
-        features: FeatureCache | None,
-        heads: Sequence[Head] = (),
-    ) -> None:
-        self.stimuli, self.frame, self.features = stimuli, frame, features
+    def __init__(self, stimuli: Sequence[Stimulus], inputs: Inputs, heads: Sequence[Head] = ()) -> None:
+        self.stimuli, self.inputs = stimuli, inputs
         self.truths = [
             ([data for data in sets for _ in data], head.config.model.grid)
             for head in heads
@@ -40,12 +34,9 @@ class Samples(torch.utils.data.Dataset[dict[str, Any]]):
     def __getitem__(self, position: int) -> dict[str, Any]:
         flipped, position = position >= len(self), position % len(self)
         stimulus = self.stimuli[position]
-        if self.features:
-            inputs = self.features.packed(stimulus, flipped, remember=True)
-        else:
-            inputs = framed(stimulus.image()[:, :: -1 if flipped else 1], self.frame)
+        place = box(stimulus.shape, self.inputs.frame)
         targets = [Target(owners[position], stimulus, grid, flipped) for owners, grid in self.truths]
-        return {"id": stimulus.id, "input": inputs, "box": box(stimulus.shape, self.frame), "targets": targets}
+        return {"id": stimulus.id, "input": self.inputs(stimulus, flipped), "box": place, "targets": targets}
 
 
 def collate(samples: list[dict[str, Any]]) -> dict[str, Any]:
@@ -71,25 +62,14 @@ class SaliencyData(LightningDataModule):
         self.plan = plan
         self.config = plan.config
         self.train_stimuli = [stimulus for data in plan.heads[0].train for stimulus in data]
-        self.inputs = [(stimulus, False) for data in plan.validation.values() for stimulus in data]
-        self.inputs += [(s, flipped) for s in self.train_stimuli for flipped in {False, self.config.model.flip}]
-        self.features = features if features and features.fits(len(set(self.inputs))) else None
-        if features and not self.features:
-            log.warning("The features exceed the cache's budget ($SALTRAIN_CACHE_GB), so each epoch computes them.")
+        self.features = features
 
-    def fill_cache(self) -> None:
-        """Compute this process's share of the missing features."""
-        if not (features := self.features):
-            return
+    def setup(self, stage: str) -> None:
         assert self.trainer
-        share = list(dict.fromkeys(self.inputs))[self.trainer.global_rank :: self.trainer.world_size]
-        held = map_in_threads(lambda pair: features.holds(*pair), share)
-        missing = [pair for pair, is_held in zip(share, held, strict=True) if not is_held]
-        if missing and self.trainer.is_global_zero:
-            log.info("Computing the backbone's features of %d images, once", len(missing))
-        for stimulus, flipped in track(missing, "Features", len(missing), self.trainer.is_global_zero):
-            features.packed(stimulus, flipped)
-        self.trainer.strategy.barrier()
+        views = [(stimulus, False) for data in self.plan.validation.values() for stimulus in data]
+        views += [(s, flipped) for s in self.train_stimuli for flipped in {False, self.config.model.flip}]
+        device = self.trainer.strategy.root_device
+        self.inputs = Inputs(list(dict.fromkeys(views)), self.config.model.frame, self.features, device)
 
     def _loader(self, samples: Samples, sampler: DistributedSampler[int]) -> DataLoader[dict[str, Any]]:
         assert self.trainer
@@ -97,7 +77,8 @@ class SaliencyData(LightningDataModule):
         workers = self.config.workers
         if workers is None:
             workers = default_workers() if on_gpu else 0
-        if self.features:  # a missing entry is computed again, by a backbone that lives in this process
+        # What is kept lives in this process, as does the backbone that computes a missing feature again.
+        if self.inputs.on_gpu or self.inputs.features:
             workers = 0
         return DataLoader(
             samples,
@@ -106,12 +87,12 @@ class SaliencyData(LightningDataModule):
             collate_fn=collate,
             num_workers=workers,
             persistent_workers=workers > 0,
-            pin_memory=on_gpu,
+            pin_memory=on_gpu and not self.inputs.on_gpu,
         )
 
     def train_dataloader(self) -> DataLoader[dict[str, Any]]:
         assert self.trainer
-        samples = Samples(self.train_stimuli, self.config.model.frame, self.features, self.plan.heads)
+        samples = Samples(self.train_stimuli, self.inputs, self.plan.heads)
         # The sampler adds the epoch to its seed, so neighbouring seeds must not be neighbouring numbers.
         sampler = EpochSampler(samples, self.trainer.world_size, self.trainer.global_rank, seed=self.config.seed << 16)
         sampler.flip = self.config.model.flip
@@ -119,6 +100,6 @@ class SaliencyData(LightningDataModule):
 
     def val_dataloader(self) -> list[DataLoader[dict[str, Any]]]:
         assert self.trainer
-        sets = [Samples(data.stimuli, self.config.model.frame, self.features) for data in self.plan.validation.values()]
+        sets = [Samples(data.stimuli, self.inputs) for data in self.plan.validation.values()]
         place = self.trainer.world_size, self.trainer.global_rank
         return [self._loader(samples, DistributedSampler(samples, *place, shuffle=False)) for samples in sets]

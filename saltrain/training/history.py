@@ -13,6 +13,7 @@ from saltrain.support.tables import write_csv
 from saltrain.training.plan import Head
 
 HISTORY = "metrics.csv"
+VALIDATING = "seconds_validating"
 ANNOUNCED = ("train/loss", "val/cc", "val/nss", "val/kl", "val/sauc")
 
 
@@ -23,7 +24,7 @@ class History(Callback):
         self.folder, self.heads = folder, heads
         self.rows: list[dict[str, float]] = []
         self.losses = [head.key("train/loss") for head in heads]
-        self._started = 0.0
+        self._started = self._validating = 0.0
 
     def state_dict(self) -> dict[str, Any]:
         return {"rows": self.rows}
@@ -42,9 +43,13 @@ class History(Callback):
         self.rows[-1] |= {key: float(value) for key, value in trainer.callback_metrics.items() if key in keys}
         return self.rows[-1]
 
+    def on_validation_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._validating = time.perf_counter()
+
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not trainer.sanity_checking:
-            self._record(trainer, set(trainer.callback_metrics) - set(self.losses))
+            seconds = round(time.perf_counter() - self._validating, 2)
+            self._record(trainer, set(trainer.callback_metrics) - set(self.losses))[VALIDATING] = seconds
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         logged = self._record(trainer, self.losses)
@@ -52,6 +57,7 @@ class History(Callback):
         if not trainer.is_global_zero:
             return
         table = pd.DataFrame(self.rows)
+        row += [VALIDATING] * (VALIDATING in table)
         table = table[list(dict.fromkeys([*row, *self.losses, *table.columns]))]
         write_csv(self.folder / HISTORY, table)
         for head in self.heads:

@@ -49,7 +49,8 @@ class SaliencyModule(LightningModule):
         self._unchecked: list[Tensor] = []
 
     def _levels(self, inputs: Tensor) -> list[Tensor]:
-        levels = self.data.features.unpack(inputs) if self.data.features else self.backbone(inputs)
+        features = self.data.inputs.features
+        levels = features.unpack(inputs) if features else self.backbone(inputs)
         return [level.float() for level in levels] if self.settings.frozen else levels
 
     def setup(self, stage: str) -> None:
@@ -57,7 +58,7 @@ class SaliencyModule(LightningModule):
             self.backbone.hold_unused(self.settings.frame)
 
     def on_fit_start(self) -> None:
-        self.data.fill_cache()
+        self.data.inputs.prepare(self.trainer)
 
     def training_step(self, batch: dict[str, Any], batch_idx: int) -> Tensor:
         levels = self._levels(batch["input"])
@@ -140,10 +141,12 @@ class SaliencyModule(LightningModule):
             trained = [weights for weights in self.backbone.parameters() if weights.requires_grad]
             groups.append({"params": trained, "lr": settings.backbone_lr or settings.lr})
         optimizer: torch.optim.Optimizer
+        # Lightning cannot clip the gradients of a fused optimizer in mixed precision.
+        fused = self.device.type == "cuda" and not self.trainer.gradient_clip_val
         if settings.optimizer == "sgd":
             optimizer = torch.optim.SGD(groups, settings.lr, MOMENTUM, weight_decay=settings.weight_decay)
         else:
-            optimizer = torch.optim.AdamW(groups, weight_decay=settings.weight_decay)
+            optimizer = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=fused or None)
         if settings.schedule == "step":
             return [optimizer], [lr_scheduler.StepLR(optimizer, STEP_EPOCHS, 0.1)]
         if settings.schedule == "one_cycle":

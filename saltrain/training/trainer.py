@@ -12,12 +12,13 @@ from pytorch_lightning.plugins import TorchSyncBatchNorm
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from timm.layers import convert_sync_batchnorm
 
-from saltrain.callbacks import ContextualMetrics, Overlays, SaliencyMetrics
+from saltrain.callbacks import AllMetrics, Overlays, SaliencyMetrics
 from saltrain.gaze.regions import OVERALL
 from saltrain.models import MapKind
 from saltrain.models.trained import find_device
 from saltrain.networks import WEIGHTS
 from saltrain.support.errors import InputError, unknown
+from saltrain.support.processes import spare_processes
 from saltrain.training.checkpoints import BestWeights, StopWhenExhausted, WholeCheckpoints, last_checkpoint
 from saltrain.training.config import FitConfig
 from saltrain.training.history import History
@@ -41,11 +42,11 @@ def make_trainer(plan: Plan, start: Start, folder: Path) -> tuple[Trainer, list[
     callbacks: list[Callback] = []
     best = []
     for head, network in zip(plan.heads, start.networks, strict=True):
-        callbacks += _scoring_callbacks(plan, head, folder)
+        callbacks += _scoring_callbacks(plan, head, folder) if plan.validation else []
         facts = {"head": head.name, "fitted": sorted(start.seen.fitted), "selected": sorted(start.seen.selected)}
         monitor = None if config.monitor == LAST_EPOCH else head.key(config.monitor)
         best.append(BestWeights(folder / head.name / WEIGHTS, network, facts, monitor, config.patience))
-    callbacks += [*best, StopWhenExhausted(best), History(folder, plan.heads), last_checkpoint(folder)]
+    callbacks += [History(folder, plan.heads), *best, StopWhenExhausted(best), last_checkpoint(folder)]
 
     arguments = _arguments(config, folder)
     if arguments["enable_progress_bar"]:
@@ -121,11 +122,10 @@ def _scoring_callbacks(plan: Plan, head: Head, folder: Path) -> list[Callback]:
     sets = {head.key(name): data for name, data in plan.validation.items()}
     kind: MapKind = "density" if config.model.head == "readout" else "map"
     shared: dict[str, Any] = {"map_kind": kind, "key": head.key("prediction")}
-    scoring: dict[str, Any] = shared | {"stretch": True, "seed": config.seed}
-    overall = SaliencyMetrics(sets, val.metrics, val.protocol, **scoring)
+    shared["processes"] = share if (share := spare_processes() // len(plan.heads)) > 2 else 0
+    scorer = AllMetrics if val.contextual else SaliencyMetrics
+    overall = scorer(sets, val.metrics, val.protocol, stretch=True, seed=config.seed, **shared)
     callbacks: list[Callback] = [overall]
-    if val.contextual and any(data.catalog.attributes is not None for data in sets.values()):
-        callbacks.append(ContextualMetrics(sets, val.metrics, val.protocol, **scoring))
     if val.overlays > 0:
         callbacks.append(Overlays(sets, val.overlays, folder / "overlays", **shared))
 

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import pytorch_lightning as pl
@@ -6,7 +8,7 @@ from torch.utils.data import DataLoader
 
 import saltrain
 from saltrain import InputError
-from saltrain.callbacks import ContextualMetrics, Overlays, SaliencyMetrics
+from saltrain.callbacks import AllMetrics, ContextualMetrics, Overlays, SaliencyMetrics
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
@@ -63,6 +65,19 @@ def test_a_module_of_ones_own_logs_what_evaluate_gives(scenes, tmp_path):
     assert {key: float(fitter.callback_metrics[key]) for key in expected} == pytest.approx(expected, abs=1e-4)
     assert "val/face/sauc" in expected and "val/auc" in fitter.callback_metrics
     assert sorted(path.name for path in (tmp_path / "mice").iterdir()) == ["121.jpg", "122.jpg"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_one_pass_in_processes_logs_what_two_in_threads_do(scenes, tmp_path):
+    def logs(*callbacks, module=None):
+        return trainer(*callbacks).validate(module or Mine(), loader(scenes), verbose=False)[0]
+
+    apart = logs(SaliencyMetrics(scenes), ContextualMetrics(scenes))
+    assert "val/face/sauc" in apart
+    assert logs(AllMetrics(scenes, processes=3), Overlays(scenes, 2, tmp_path, processes=3)) == apart
+    assert len(list((tmp_path / "val").iterdir())) == 2
+    with pytest.raises(InputError, match="image '145'"):
+        logs(AllMetrics(scenes, processes=2), module=Mine(lambda maps, ids: {"prediction": maps / 0, "id": ids}))
 
 
 def test_batch_size_order_and_repeats_change_nothing(scenes):

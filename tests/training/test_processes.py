@@ -38,7 +38,10 @@ def test_a_stopped_and_a_killed_run_resume_to_the_same_weights_and_history(tmp_p
     assert "Resuming" in cli(line + str(run))
     assert_same_weights(run, tmp_path / "whole")
     pd.testing.assert_frame_equal(
-        *(pd.read_csv(f / "metrics.csv").drop(columns="seconds") for f in (run, tmp_path / "whole"))
+        *(
+            pd.read_csv(f / "metrics.csv").drop(columns=["seconds", "seconds_validating"])
+            for f in (run, tmp_path / "whole")
+        )
     )
 
 
