@@ -141,6 +141,15 @@ class Fixations:
     def mirrored(self) -> "Fixations":
         return replace(self, x=self.shape[1] - 1 - self.x)
 
+    def within(self, rows: slice, columns: slice) -> "Fixations":
+        """The points in that part of the image, as points of an image of their own."""
+        shape, y, x = (
+            (rows.stop - rows.start, columns.stop - columns.start),
+            self.y - rows.start,
+            self.x - columns.start,
+        )
+        return replace(self, shape=shape, x=x, y=y).select((y >= 0) & (y < shape[0]) & (x >= 0) & (x < shape[1]))
+
     def digest(self) -> str:
         observers = [] if self.observer is None else [np.unique(self.observer, return_inverse=True)[1].tobytes()]
         return digest(self.x.tobytes(), self.y.tobytes(), *observers)

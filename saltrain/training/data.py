@@ -1,12 +1,11 @@
 """The DataModule: images or their cached features, with the targets of every head."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
-from torch.utils.data import DataLoader, DistributedSampler, default_collate
+from torch.utils.data import DataLoader, default_collate
 
 from saltrain.datasets.records import Stimulus
 from saltrain.networks.features import FeatureCache
@@ -15,10 +14,11 @@ from saltrain.support.threads import default_workers
 from saltrain.training.inputs import Inputs
 from saltrain.training.plan import Head, Plan
 from saltrain.training.targets import Target
+from saltrain.training.views import EpochSampler, View
 
 
 class Samples(torch.utils.data.Dataset[dict[str, Any]]):
-    """Position `len + i` is image i mirrored. A sample has the targets of all `heads`, auxiliary ones too."""
+    """Indexed by a position and a view. A sample has the targets of all `heads`, auxiliary ones too."""
 
     def __init__(self, stimuli: Sequence[Stimulus], inputs: Inputs, heads: Sequence[Head] = ()) -> None:
         self.stimuli, self.inputs = stimuli, inputs
@@ -31,29 +31,17 @@ class Samples(torch.utils.data.Dataset[dict[str, Any]]):
     def __len__(self) -> int:
         return len(self.stimuli)
 
-    def __getitem__(self, position: int) -> dict[str, Any]:
-        flipped, position = position >= len(self), position % len(self)
+    def __getitem__(self, drawn: tuple[int, View]) -> dict[str, Any]:
+        position, view = drawn
         stimulus = self.stimuli[position]
         place = box(stimulus.shape, self.inputs.frame)
-        targets = [Target(owners[position], stimulus, grid, flipped) for owners, grid in self.truths]
-        return {"id": stimulus.id, "input": self.inputs(stimulus, flipped), "box": place, "targets": targets}
+        targets = [Target(owners[position], stimulus, grid, view) for owners, grid in self.truths]
+        return {"id": stimulus.id, "input": self.inputs(stimulus, view), "box": place, "targets": targets}
 
 
 def collate(samples: list[dict[str, Any]]) -> dict[str, Any]:
     batch = {key: default_collate([sample[key] for sample in samples]) for key in ("id", "input", "box")}
     return batch | {"targets": list(zip(*(sample["targets"] for sample in samples), strict=True))}
-
-
-class EpochSampler(DistributedSampler[int]):
-    """An order and flips that depend on the seed and the epoch alone, so that a resumed run repeats them."""
-
-    flip = False
-
-    def __iter__(self) -> Iterator[int]:
-        size = len(self.dataset)  # type: ignore[arg-type]
-        # Each image alternates between its two sides, which covers both sooner than chance would.
-        phases = np.random.default_rng(self.seed).integers(2, size=size) + self.epoch
-        return (i + size * int(self.flip and phases[i] % 2) for i in super().__iter__())
 
 
 class SaliencyData(LightningDataModule):
@@ -66,12 +54,11 @@ class SaliencyData(LightningDataModule):
 
     def setup(self, stage: str) -> None:
         assert self.trainer
-        views = [(stimulus, False) for data in self.plan.validation.values() for stimulus in data]
-        views += [(s, flipped) for s in self.train_stimuli for flipped in {False, self.config.model.flip}]
+        val = [stimulus for data in self.plan.validation.values() for stimulus in data]
         device = self.trainer.strategy.root_device
-        self.inputs = Inputs(list(dict.fromkeys(views)), self.config.model.frame, self.features, device)
+        self.inputs = Inputs(self.train_stimuli, val, self.config.model, self.features, device)
 
-    def _loader(self, samples: Samples, sampler: DistributedSampler[int]) -> DataLoader[dict[str, Any]]:
+    def _loader(self, samples: Samples, sampler: EpochSampler) -> DataLoader[dict[str, Any]]:
         assert self.trainer
         on_gpu = self.trainer.strategy.root_device.type == "cuda"
         workers = self.config.workers
@@ -95,11 +82,11 @@ class SaliencyData(LightningDataModule):
         samples = Samples(self.train_stimuli, self.inputs, self.plan.heads)
         # The sampler adds the epoch to its seed, so neighbouring seeds must not be neighbouring numbers.
         sampler = EpochSampler(samples, self.trainer.world_size, self.trainer.global_rank, seed=self.config.seed << 16)
-        sampler.flip = self.config.model.flip
+        sampler.flip, sampler.zoom = self.config.model.flip, self.config.model.zoom
         return self._loader(samples, sampler)
 
     def val_dataloader(self) -> list[DataLoader[dict[str, Any]]]:
         assert self.trainer
         sets = [Samples(data.stimuli, self.inputs) for data in self.plan.validation.values()]
         place = self.trainer.world_size, self.trainer.global_rank
-        return [self._loader(samples, DistributedSampler(samples, *place, shuffle=False)) for samples in sets]
+        return [self._loader(samples, EpochSampler(samples, *place, shuffle=False)) for samples in sets]

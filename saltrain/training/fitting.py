@@ -76,7 +76,7 @@ def fit_plan(plan: Plan, folder: Path, overwrite: bool = False) -> Path:
         trainer.loggers = stack.enter_context(dashboard(plan.config, output))
         data = SaliencyData(plan, start.features)
         resumed = folder / LAST if not overwrite and (folder / LAST).is_file() else None
-        _train(trainer, SaliencyModule(plan, start.networks, data), resumed)
+        _train(trainer, SaliencyModule(plan, start, data), resumed)
         if output:
             for fact in ("epoch", "step"):
                 chosen = {head.name: saved.state[fact] for head, saved in zip(plan.heads, best, strict=True)}

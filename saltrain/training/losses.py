@@ -55,7 +55,6 @@ def likelihood(prediction: Tensor, targets: Targets) -> Tensor:
 LOSSES: dict[str, Callable[[Tensor, Targets], Tensor]] = {
     loss.__name__: loss for loss in (mse, kl, cc, nss, sim, likelihood)
 }
-NEED_POINTS = ("nss", "likelihood")
 
 
 def weighted_loss(prediction: Tensor, targets: Targets, weights: Mapping[str, float], is_density: bool) -> Tensor:

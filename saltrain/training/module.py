@@ -1,7 +1,6 @@
 """The LightningModule: one backbone, and one head or many."""
 
 import math
-from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -12,12 +11,13 @@ from torch import Tensor, nn
 from torch.optim import lr_scheduler
 
 from saltrain.networks.heads import ReadoutHead
-from saltrain.networks.multilevel import MultiLevelNetwork
 from saltrain.support.errors import InputError
 from saltrain.training.data import SaliencyData
 from saltrain.training.losses import weighted_loss
 from saltrain.training.plan import Head, Plan
+from saltrain.training.start import Start
 from saltrain.training.targets import Targets
+from saltrain.training.teacher import collages, taught
 
 MOMENTUM = 0.9
 STEP_EPOCHS = 3
@@ -32,13 +32,13 @@ def _decoders(head: Head) -> nn.ModuleList:
 
 
 class SaliencyModule(LightningModule):
-    def __init__(self, plan: Plan, networks: Sequence[MultiLevelNetwork], data: SaliencyData) -> None:
+    def __init__(self, plan: Plan, start: Start, data: SaliencyData) -> None:
         super().__init__()
-        self.plan, self.data = plan, data
+        self.plan, self.start, self.data = plan, start, data
         self.settings = plan.config.model
-        self.backbone = networks[0].backbone
+        self.backbone = start.networks[0].backbone
         # The networks' own heads are validated and saved. With averaging, copies of them are trained.
-        self.heads = nn.ModuleList(network.head for network in networks)
+        self.heads = nn.ModuleList(network.head for network in start.networks)
         self.learners = deepcopy(self.heads) if self.settings.average else None
         self.heads.requires_grad_(self.learners is None)
         # By head, member and auxiliary source. They shape the shared layers, and are not in the saved model.
@@ -59,16 +59,26 @@ class SaliencyModule(LightningModule):
 
     def on_fit_start(self) -> None:
         self.data.inputs.prepare(self.trainer)
+        if self.start.teacher:  # no submodule, which would be saved and set to train
+            self.start.teacher.to(self.device)
 
     def training_step(self, batch: dict[str, Any], batch_idx: int) -> Tensor:
-        levels = self._levels(batch["input"])
         # Dropout depends on the step alone: not on a resume, nor on which other heads are trained.
         step = [self.plan.config.seed, self.current_epoch, batch_idx, self.global_rank]
         seed = int(np.random.SeedSequence(step).generate_state(1)[0])
+        inputs, share, random = batch["input"], self.settings.taught, np.random.default_rng(seed)
+        if pasted := random.random() < (self.settings.collage or 0):
+            inputs, share = collages(inputs, random), 1
+        advice = taught(self.start.teacher, inputs, batch["box"]) if self.start.teacher and share else None
+        levels = self._levels(inputs)
         losses, truths = [], iter(batch["targets"])
         for position, head in enumerate(self.plan.heads):
             torch.manual_seed(seed)
             wanted = [Targets(next(truths), batch["box"]) for _ in range(1 + len(head.auxiliary))]
+            if advice is not None and share:
+                wanted[0].blend(advice, share)
+            for targets in wanted[1:] if pasted else ():
+                targets.density = torch.zeros_like(wanted[0].density)  # which counts as no ground truth
             members = zip(
                 (self.learners or self.heads)[position].children(), self.decoders[position].children(), strict=True
             )
@@ -102,11 +112,11 @@ class SaliencyModule(LightningModule):
         if self.learners and self.settings.average:
             # The first steps count equally, so that the random start is soon forgotten.
             share = max(1 - self.settings.average, 1 / max(self.global_step, 1))
-            for kept, learned in zip(
-                self.heads.state_dict().values(), self.learners.state_dict().values(), strict=True
-            ):
-                if kept.is_floating_point():
-                    kept.lerp_(learned, share)
+            kept, learned = (
+                [values for values in heads.state_dict().values() if values.is_floating_point()]
+                for heads in (self.heads, self.learners)
+            )
+            torch._foreach_lerp_(kept, learned, share)
 
     def _check_losses(self) -> None:
         losses, self._unchecked = self._unchecked, []

@@ -8,8 +8,7 @@ from saltrain.datasets.loading import read_catalog, select, select_for_training,
 from saltrain.datasets.records import Catalog, Dataset
 from saltrain.datasets.spec import DataSpec
 from saltrain.support.errors import InputError
-from saltrain.training.config import FitConfig, ModelConfig, Validation
-from saltrain.training.losses import NEED_POINTS
+from saltrain.training.config import NEED_POINTS, FitConfig, ModelConfig, Validation
 
 COARSEST_STRIDE = 8
 

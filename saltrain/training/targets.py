@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from saltrain.datasets.ground_truth import released_density
 from saltrain.datasets.records import Dataset, Stimulus
@@ -13,6 +14,7 @@ from saltrain.gaze.arrays import Shape, stays_on_device
 from saltrain.gaze.density import blur_points, spread
 from saltrain.gaze.resize import stretch
 from saltrain.support.lazy import lazy
+from saltrain.training.views import PLAIN, View
 
 
 @lru_cache(maxsize=64)
@@ -23,14 +25,18 @@ def _spread_on(device: torch.device, pixels: int, cells: int, sigma: float) -> T
 class Target:
     """What a loader hands over for one image: its points, or its released density if there are none."""
 
-    def __init__(self, data: Dataset, stimulus: Stimulus, grid: Shape, flipped: bool = False) -> None:
-        self.grid, self.sigma = grid, data.sigma
+    def __init__(self, data: Dataset, stimulus: Stimulus, grid: Shape, view: View = PLAIN) -> None:
+        part = view.window.slices(stimulus.shape) if view.window else ()
+        # A window is enlarged to the image's size, where sigma is to be what it was.
+        self.grid, self.sigma = grid, data.sigma and data.sigma * (view.window.share if view.window else 1)
         self.points = self.released = None
         if data.catalog.has_points:
             points = stimulus.fixations(data.source)
-            self.points = (points.mirrored() if flipped else points).pixels()
+            points = points.mirrored() if view.flipped else points
+            self.points = (points.within(*part) if part else points).pixels()
         else:
-            self.released = stretch(released_density(stimulus), grid)[:, :: -1 if flipped else 1].astype(np.float32)
+            self.released = stretch(released_density(stimulus)[:, :: -1 if view.flipped else 1][part], grid)
+            self.released = self.released.astype(np.float32)
 
     def _on(self, like: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         assert self.points
@@ -69,6 +75,12 @@ class Targets:
     @lazy
     def density(self) -> Tensor:
         return torch.stack([image.density(self.like) for image in self.images])
+
+    def blend(self, maps: Tensor, share: float) -> None:
+        """Make `maps` this share of each density. They are all of it where an image has no fixations."""
+        maps = functional.interpolate(maps[:, None].relu(), self.images[0].grid, mode="bilinear", antialias=True)[:, 0]
+        own, other = (each / each.sum(dim=(1, 2), keepdim=True).clamp(min=1e-12) for each in (self.density, maps))
+        self.density = own.lerp(other, share)
 
     @lazy
     def counts(self) -> Tensor:

@@ -1,14 +1,19 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 from saltrain import metrics
 from saltrain.networks.heads import crop
 from saltrain.networks.multilevel import box
 from saltrain.training import targets
 from saltrain.training.config import LOSS_NAMES
+from saltrain.training.inputs import Inputs
 from saltrain.training.losses import LOSSES, weighted_loss
 from saltrain.training.targets import Target, Targets
+from saltrain.training.views import EpochSampler, View
 from tests import literal
 from tests.miniatures import dataset, random_points
 
@@ -18,9 +23,28 @@ HOST = torch.empty(0)
 @pytest.mark.parametrize(("flipped", "cell"), [(False, (3, 17)), (True, (3, 2))])
 def test_a_point_keeps_its_place_through_resizing_and_flipping(flipped, cell):
     data = dataset([[(175, 35)]], (120, 200), 12)
-    target = Target(data, data[0], (12, 20), flipped)
+    target = Target(data, data[0], (12, 20), View(flipped))
     for grid in (target.density(HOST), target.counts(HOST)):
         assert divmod(int(grid.argmax()), 20) == cell
+
+
+@pytest.mark.parametrize("shape", [(120, 200), (200, 120)])
+def test_a_zoomed_target_lies_on_its_object_and_keeps_its_sigma(shape):
+    data, image = dataset([[(66, 54)]], shape, 8), np.zeros((*shape, 3), np.uint8)
+    image[52:57, 64:69] = 255
+    data[0].pixels = lambda: image
+    inputs = Inputs(data, [], SimpleNamespace(frame=(200, 200), zoom=0.8, flip=True), None, HOST.device)
+    sampler, shares = EpochSampler(data, 1, 0), set()
+    sampler.flip, sampler.zoom = True, 0.8
+    for epoch in range(30):
+        sampler.set_epoch(epoch)
+        ((_, view),) = sampler
+        shares.add(view.window.share)
+        shown = crop(inputs(data[0], view)[:1], box(shape, (200, 200))[None], shape)[0].numpy()
+        density = Target(data, data[0], shape, view).density(HOST).numpy()
+        assert ndimage.center_of_mass(density) == pytest.approx(ndimage.center_of_mass(shown), abs=1)
+        assert np.sqrt(density.sum() / density.max() / (2 * np.pi)) == pytest.approx(8, abs=0.15)
+    assert (min(shares), max(shares)) == (0.8, 1)
 
 
 def test_no_fixation_disappears_and_the_device_path_agrees(monkeypatch):
