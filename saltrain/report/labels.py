@@ -11,7 +11,7 @@ from matplotlib.transforms import Bbox
 from saltrain.report.style import GREY
 
 # In points.
-FONT_SIZE, DISTANCES = 7.5, (4, 12, 22, 34, 48)
+FONT_SIZE, DISTANCES = 7.5, (4, 12, 22, 34, 48, 64, 82)
 DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1), (0.8, 0.8), (-0.8, 0.8), (0.8, -0.8), (-0.8, -0.8))
 
 

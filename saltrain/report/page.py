@@ -102,6 +102,7 @@ class Page:
     method: str | Sequence[str] = ()
     facts: Mapping[str, object] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    subtitle: str = ""
 
     def assets(self) -> Iterator[Figure | Table]:
         for item in (item for section in self.sections for item in section.items):

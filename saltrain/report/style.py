@@ -20,6 +20,7 @@ GREY = "#666666"
 SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # a name with dollar signs stays a name
     "font.size": 8,
+    "font.sans-serif": ["DejaVu Sans", "Arial"],
     "axes.titlesize": 9,
     "axes.titleweight": "bold",
     "axes.spines.top": False,
@@ -39,6 +40,8 @@ SETTINGS: dict[Any, Any] = {
     "lines.markersize": 3.5,
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
+    "figure.constrained_layout.hspace": 0.06,
+    "figure.constrained_layout.wspace": 0.04,
     "svg.hashsalt": "saltrain",
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
 }

@@ -1,0 +1,25 @@
+"""`saltrain report`."""
+
+from saltrain.support.options import new_parser, parse_arguments
+
+PATHS = ("root", "fixations", "maps", "regions")
+
+
+def run(argv: list[str]) -> None:
+    parser = new_parser("saltrain report", "Make one self-contained HTML page of evaluations and runs.")
+    parser.add_argument("folders", nargs="+", metavar="DIR", help="The --out of evaluate or fit, or a folder of them.")
+    parser.add_argument("--out", required=True, metavar="FILE.html", help="An earlier report there is replaced.")
+    parser.add_argument("--metric", default=None, help="What to rank by. By default the first that all models have.")
+    parser.add_argument("--pictures", type=int, default=4, help="Best and worst images of a model; 0 for no gallery.")
+    parser.add_argument("--title", default=None, help="The page's heading.")
+    parser.add_argument("--overwrite", type=bool, default=False, help="Replace --out whatever it is.")
+    for name in PATHS:
+        parser.add_argument(f"--data.{name}", default=None, help="As for evaluate, to find the gallery's images.")
+    options = parse_arguments(parser, argv)
+
+    from saltrain.report.results import report
+
+    paths = {name: options.data[name] for name in PATHS if options.data[name] is not None}
+    chosen = {name: options[name] for name in ("metric", "pictures", "title", "overwrite")}
+    page = report(options.folders, options.out, paths=paths, **chosen)
+    print(*page.notes, page.finding, f"\nThe report is {options.out}", sep="\n")

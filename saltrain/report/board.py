@@ -1,0 +1,120 @@
+"""Evaluations that may be ranked together, merged into one set of tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from saltrain.evaluation.statistics import compare
+from saltrain.report.cells import merit
+from saltrain.report.folders import TABLES, Evaluation, short_names
+from saltrain.support.lazy import lazy
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A model as it was typed, and the evaluations that scored it."""
+
+    argument: str
+    folders: list[Evaluation]
+
+    @property
+    def remarks(self) -> list[str]:
+        each = (folder.record.get("remarks", {}).get(self.argument, []) for folder in self.folders)
+        return list(dict.fromkeys(str(remark) for remarks in each for remark in remarks))
+
+    @property
+    def is_people(self) -> bool:
+        """Other people's fixations on the same image are a yardstick, and no contestant."""
+        return self.argument == "inter_observer" or self.argument.startswith("human:")
+
+    def scores(self, folder: Evaluation) -> pd.DataFrame:
+        scores = folder.tables["scores"]
+        return scores[scores["model"] == self.argument].drop(columns="model")
+
+    def is_also_in(self, folder: Evaluation) -> bool:
+        """Whether the model of this name in `folder` is the same model, as far as the two records can tell."""
+        for own in self.folders:
+            both = self.scores(own).merge(self.scores(folder), on=["image", "metric"])
+            if len(both):
+                same = np.allclose(both["value_x"], both["value_y"], rtol=1e-6, atol=1e-9)
+            else:
+                digests = [each.settings.get("revisable", {}).get(f"model {self.argument}") for each in (own, folder)]
+                same = digests[0] is not None and digests[0] == digests[1]
+            if not same:
+                return False
+        return True
+
+
+def direction(metric: str) -> int:
+    """A metric that another program registered is taken to be better when higher, as is the default."""
+    return merit(metric) or 1
+
+
+class Board:
+    """`entries` are by the name that the page gives them, which is the argument unless two models share one."""
+
+    def __init__(self, folders: Sequence[Evaluation], wanted_metric: str | None = None) -> None:
+        self.folders = list(folders)
+        self.record = folders[0].record
+        self.entries = self._entries()
+        self.summary = self.table("summary")
+        counts = self.summary.dropna(subset="mean").groupby("metric", sort=False).size()
+        self.metric: str = wanted_metric if wanted_metric and wanted_metric in counts else str(counts.idxmax())
+        self.metrics: list[str] = list(dict.fromkeys([self.metric, *counts.index]))
+        self.models = list(dict.fromkeys([*self.ranking(self.metric), *self.entries]))
+        self.yardsticks = [name for name in self.models if self.entries[name].is_people]
+        if not set(self.ranking(self.metric)) - set(self.yardsticks):
+            self.yardsticks = []  # people may be ranked among themselves
+        self.contestants = [name for name in self.models if name not in self.yardsticks]
+
+    def _entries(self) -> dict[str, Entry]:
+        by_argument: dict[str, list[Entry]] = {}
+        for folder in self.folders:
+            for argument in folder.tables["summary"]["model"].unique():
+                namesakes = by_argument.setdefault(argument, [])
+                if same := next((entry for entry in namesakes if entry.is_also_in(folder)), None):
+                    same.folders.append(folder)
+                else:
+                    namesakes.append(Entry(argument, [folder]))
+        entries = {}
+        for argument, namesakes in by_argument.items():
+            places: list[Path] = [entry.folders[0].path for entry in namesakes]
+            names = [f"{argument} ({place})" for place in short_names(places)] if len(places) > 1 else [argument]
+            entries |= dict(zip(names, namesakes, strict=True))
+        return entries
+
+    def table(self, name: str) -> pd.DataFrame:
+        """One of the evaluations' tables, for all the models."""
+        parts = [
+            folder.tables[name][folder.tables[name]["model"] == entry.argument].assign(model=model)
+            for model, entry in self.entries.items()
+            for folder in entry.folders
+        ]
+        return pd.concat([part for part in parts if len(part)] or parts).drop_duplicates(TABLES[name][0])
+
+    def ranking(self, metric: str, among: Sequence[str] | None = None) -> list[str]:
+        """The models that have this metric, the best first."""
+        rows = self.summary[self.summary["metric"] == metric].dropna(subset="mean")
+        ranked = rows.sort_values("mean", ascending=direction(metric) < 0, kind="stable")["model"]
+        return [model for model in ranked if among is None or model in among]
+
+    def in_order(self, rows: pd.DataFrame) -> pd.DataFrame:
+        rows = rows[rows["metric"].isin(self.metrics) & rows["model"].isin(self.models)]
+        return rows.iloc[np.lexsort([rows["metric"].map(self.metrics.index), rows["model"].map(self.models.index)])]
+
+    @lazy
+    def scores(self) -> pd.DataFrame:
+        return self.table("scores")
+
+    @lazy
+    def differences(self) -> pd.DataFrame:
+        """The paired tests with each pair both ways round: `mean` is `model` less `other`."""
+        pairs = self.folders[0].tables["comparisons"]
+        if len(self.folders) > 1 or pairs.empty:  # the correction must count every pair on the page
+            pairs = compare(self.scores, int(self.record["seed"]))
+        pairs = pairs.rename(columns={"difference": "mean"}).dropna(subset="mean")
+        turned = pairs.rename(columns={"model": "other", "other": "model", "low": "high", "high": "low"})
+        return pd.concat([pairs, turned.assign(**{name: -turned[name] for name in ("mean", "low", "high")})])

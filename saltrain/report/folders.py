@@ -1,0 +1,179 @@
+"""Reading the folders that `evaluate` and `fit` wrote. Only JSON and CSV are read, so no folder can run code."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from saltrain.support.errors import InputError
+from saltrain.support.files import RECORD, reading, user_path
+from saltrain.support.output import read_record
+from saltrain.support.tables import read_csv
+
+HISTORY = "metrics.csv"
+INTERVAL = ["mean", "low", "high", "n"]
+# The columns of text and the columns of numbers that a report needs of each table.
+TABLES = {
+    "scores": (["model", "image", "metric"], ["value"]),
+    "summary": (["model", "metric"], INTERVAL),
+    "contextual": (["model", "attribute", "metric"], INTERVAL),
+    "groups": (["model", "group", "label", "metric"], INTERVAL),
+    "comparisons": (["model", "other", "metric"], ["difference", "low", "high", "n", "p", "p_holm"]),
+}
+# Scores are comparable only where all of these agree. The seed moves a score by chance alone.
+SCORING = ("protocol", "fn_k", "fn_search", "tie_break", "saturation", "best_blur", "metric_maps")
+
+
+@dataclass(frozen=True, eq=False)
+class Folder:
+    """`basis` is all that must be equal for two folders' scores to be ranked together."""
+
+    path: Path
+    record: dict[str, Any]
+    basis: dict[str, Any]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.record["settings"]
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation(Folder):
+    tables: dict[str, pd.DataFrame]
+
+
+@dataclass(frozen=True, eq=False)
+class Run(Folder):
+    """One network, which may be one head of several. `kept` is the row of `history` whose weights were saved."""
+
+    history: pd.DataFrame
+    kept: dict[str, float] | None
+    trained_on: str
+
+
+@dataclass
+class Found:
+    evaluations: list[Evaluation] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class Unfit(InputError):
+    """A folder with nothing to report. It is an error only if the user named it."""
+
+
+def _evaluation(path: Path, record: dict[str, Any]) -> Evaluation:
+    if not record["finished"]:
+        raise Unfit(f"The evaluation in {path} is unfinished. Repeat its command to finish it.")
+    tables = {}
+    for name, (text, numbers) in TABLES.items():
+        file = path / f"{name}.csv"
+        if file.exists() or name in ("scores", "summary"):
+            tables[name] = read_csv(file, text, numbers)
+        else:
+            tables[name] = pd.DataFrame(columns=text + numbers)
+    scores, summary = tables["scores"], tables["summary"].dropna(subset="mean")
+    pairs = [set(zip(table["model"], table["metric"], strict=True)) for table in (scores, summary)]
+    repeats = (table.duplicated(TABLES[name][0]).any() for name, table in tables.items())
+    if not pairs[0] or pairs[0] != pairs[1] or any(repeats):
+        raise InputError(f"The tables in {path} do not agree with each other. Repeat its command to write them again.")
+    settings = record["settings"]
+    basis = {"images": settings["content"]["the data"], "source": record["source"], "sigma": record["sigma"]}
+    basis |= {key: settings[key] for key in SCORING}
+    _ = record["dataset"], record["split"], int(record["seed"]), int(settings["images"])
+    return Evaluation(path, record, basis, tables)
+
+
+def truth_name(source: str, sigma: float | None) -> str:
+    return source if sigma is None else f"{source}, sigma {sigma:g}"
+
+
+def _run(path: Path, record: dict[str, Any], head: str = "") -> Run:
+    if not (path / HISTORY).is_file():
+        raise Unfit(f"The run in {path} has no {HISTORY}. Let `saltrain fit` finish an epoch.")
+    with reading(path / HISTORY, "a run's history"):
+        history = pd.read_csv(path / HISTORY).astype(float).astype({"epoch": int, "step": int})
+        _ = history["seconds"].iloc[0]
+    kept = None
+    for column in ("epoch", "step"):
+        best = record.get(f"best_{column}")
+        if len(rows := history[history[column] == (best.get(head) if isinstance(best, dict) else best)]):
+            kept = {str(key): value for key, value in rows.iloc[-1].items()}
+    settings, val = record["settings"], record["settings"]["val"]
+    basis = {"images": settings["content"]["the validation data"][:1], **{k: val[k] for k in ("source", "sigma")}}
+    basis |= {"protocol": val["protocol"], "limit_val_batches": settings["trainer"].get("limit_val_batches")}
+    source, _, sigma = head.rpartition("_")
+    truth = truth_name(source, float(sigma)) if source and sigma[:1].isdigit() else head
+    names = [record["dataset"], *(each if isinstance(each, str) else each["name"] for each in settings["mix"])]
+    _ = settings["model"]["backbone"], settings["monitor"], record["seed"], record["finished"]
+    trained_on = f"{' + '.join(names)}, {truth or truth_name(record['source'], record['sigma'])}"
+    return Run(path, record, basis, history, kept, trained_on)
+
+
+def _read(path: Path) -> list[Folder]:
+    """What this very folder holds. The heads of a run are folders within it."""
+    record, head = read_record(path), ""
+    if record is None and (path / HISTORY).is_file():
+        record, head = read_record(path.resolve().parent), path.resolve().name
+    if record is None:
+        return []
+    with reading(path / RECORD, "a saltrain run record"):
+        command = record["command"]
+        if command == "evaluate" and not head:
+            return [_evaluation(path, record)]
+        if command == "fit":
+            several = record["settings"].get("heads") and not head and (path / HISTORY).is_file()
+            return [] if several else [_run(path, record, head)]
+    if command == "study":
+        page = path / "report.html"
+        how = f"open {page}" if page.is_file() else "repeat its command to finish it and write report.html"
+        raise Unfit(f"{path} holds a study, which makes its own report: {how}.")
+    raise Unfit(f"{path} was written by `saltrain {command}`, and holds no scores. Score it with `saltrain evaluate`.")
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    for parent, folders, _ in os.walk(top):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        if (Path(parent) / RECORD).is_file():
+            folders[:] = [name for name in folders if name not in ("wandb", "tensorboard", "overlays", "cells")]
+        yield Path(parent)
+
+
+def find(given: Sequence[str | os.PathLike[str]]) -> Found:
+    """The evaluations and runs in these folders and below them, each once."""
+    found, seen = Found(), set()
+    for top in map(user_path, given):
+        if not top.is_dir():
+            raise InputError(f"There is no folder at {top}. Name the --out of `saltrain evaluate` or `saltrain fit`.")
+        folders, passed_over = [], []
+        for path in _walk(top):
+            try:
+                folders += _read(path)
+            except Unfit as reason:
+                if path == top:
+                    raise
+                passed_over.append(str(reason))
+        if not folders:
+            raise InputError(
+                f"{top} holds no evaluation or run with its {RECORD}. "
+                + (" ".join(passed_over[:3]) or "Name the --out of `saltrain evaluate` or `saltrain fit`.")
+            )
+        found.notes += [f"Not shown: {reason}" for reason in passed_over]
+        for folder in folders:
+            if folder.path.resolve() not in seen:
+                seen.add(folder.path.resolve())
+                found.evaluations += [folder] if isinstance(folder, Evaluation) else []
+                found.runs += [folder] if isinstance(folder, Run) else []
+    return found
+
+
+def short_names(paths: Sequence[Path]) -> list[str]:
+    """As few of the last parts of the paths as tell them apart."""
+    parts = [path.resolve().parts for path in paths]
+    for depth in range(1, max(map(len, parts)) + 1):
+        if len(set(names := [Path(*each[-depth:]).as_posix() for each in parts])) == len(paths):
+            break
+    return names

@@ -1,0 +1,145 @@
+"""The best and worst images of a model. Maps are made again, and shown only if they give the recorded score."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from saltrain.baselines import BASELINES
+from saltrain.datasets.loading import load_dataset
+from saltrain.datasets.records import Dataset
+from saltrain.evaluation.evaluator import Evaluator
+from saltrain.evaluation.settings import Scoring
+from saltrain.gaze.arrays import to_host
+from saltrain.metrics import METRICS
+from saltrain.models import MODELS
+from saltrain.models.loading import FOLDER_KINDS, load_model
+from saltrain.report.board import Board, Entry, direction
+from saltrain.report.cells import number
+from saltrain.report.folders import Evaluation
+from saltrain.report.overlays import triptych
+from saltrain.report.page import Choice, Gallery, Picture, Section
+from saltrain.support.errors import InputError
+from saltrain.support.files import user_path
+from saltrain.support.progress import log, track
+
+MOST_MODELS, SIDE = 3, 220
+# Room for another device's or another version's arithmetic.
+TOLERANCE = 0.005
+
+
+@contextmanager
+def _offline() -> Iterator[None]:
+    """A report downloads nothing, not even the backbone that a folder's model names."""
+    from huggingface_hub import constants
+
+    before, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_OFFLINE = before
+
+
+def _dataset(board: Board, paths: Mapping[str, str]) -> Dataset:
+    record, count = board.record, board.record["settings"]["images"]
+    options = record.get("data", {}) | {"name": record["dataset"]}
+    options |= {key: record[key] for key in ("split", "source", "sigma")}
+    # A page may hold several datasets, of which the paths that the user gave fit only one.
+    reasons = []
+    for places in filter(None, [paths, record.get("paths"), {"root": None}]):
+        try:
+            data = load_dataset(**options | dict(places))
+            if len(data) > count:  # the images that a model had learned from were left out
+                scored = set(board.scores["image"])
+                data = data.keeping([stimulus for stimulus in data if stimulus.id in scored])
+            complete = len(data) == count
+            if complete and data.content_digest == record["settings"]["content"]["the data"]:
+                return data
+            if not complete and {stimulus.id for stimulus in data} >= set(board.scores["image"]):
+                return data  # less the images without fixations, so only the scores can vouch for it
+            raise InputError(f"The images, points or regions of {data.name} here are not the ones that were scored.")
+        except InputError as error:
+            reasons.append(str(error).splitlines()[0])
+    raise InputError(reasons[0])
+
+
+def _located(argument: str, folder: Path) -> str:
+    """A relative path was typed in some working folder: this one, or likely one above the results."""
+    prefix, colon, rest = argument.partition(":")
+    start, path = (prefix + colon, rest) if prefix in FOLDER_KINDS else ("", argument)
+    if not start and (prefix in BASELINES or argument in MODELS or prefix == "human"):
+        return argument
+    places = (base / user_path(path) for base in (Path.cwd(), *folder.resolve().parents))
+    return next((f"{start}{place}" for place in places if place.exists()), argument)
+
+
+def _evaluator(data: Dataset, entry: Entry) -> tuple[Evaluator, Evaluation, str]:
+    """Scores by the recorded metric that is the least work, with the folder that recorded it."""
+    known = [(name, each) for each in entry.folders for name in entry.scores(each)["metric"].unique()]
+    if not (known := [pair for pair in known if pair[0] in METRICS]):
+        raise InputError("Its metrics are not saltrain's own, so its maps cannot be checked.")
+    metric, folder = min(known, key=lambda pair: (METRICS[pair[0]].needs in ("pool", "farthest"), pair[0] == "emd"))
+    options: dict[str, Any] = {option.name: folder.settings[option.name] for option in fields(Scoring)}
+    return Evaluator(data, Scoring(**options | {"metrics": [metric], "contextual": False})), folder, metric
+
+
+def _gallery(board: Board, name: str, data: Dataset, count: int) -> Gallery:
+    entry = board.entries[name]
+    evaluator, folder, checked = _evaluator(data, entry)
+    recorded = entry.scores(folder).set_index(["metric", "image"])["value"]
+    scores = board.scores[(board.scores["model"] == name) & (board.scores["metric"] == board.metric)]
+    ranked = scores.set_index("image")["value"].sort_values(ascending=direction(board.metric) < 0, kind="stable")
+    count = min(count, max(len(ranked) // 2, 1))
+    ends = {"Best": ranked.head(count), "Worst": ranked.iloc[count:].iloc[::-1].head(count)}
+    stimuli = {stimulus.id: stimulus for stimulus in data}
+    model = load_model(_located(entry.argument, folder.path), map_kind=folder.settings["map_kind"], device="cpu")
+    model.prepare([stimuli[id_] for end in ends.values() for id_ in end.index], evaluator.truth)
+
+    def picture(id_: str, score: float) -> Picture:
+        stimulus = stimuli[id_]
+        image = evaluator.image(stimulus)
+        with model.blamed(stimulus):
+            values = model.from_stimulus(stimulus, evaluator.truth)
+        again = [each.value for each in image.score(model, [(values, image.truth)]).scores]
+        then = recorded.get((checked, id_), math.nan)
+        if not any(isinstance(v, float) and math.isclose(v, then, rel_tol=TOLERANCE, abs_tol=TOLERANCE) for v in again):
+            raise InputError(f"Its map of {id_} no longer gives the recorded {checked}: the model or the data changed.")
+        truth, prediction = to_host(image.truth.density.grid), to_host(model.finish(values, stimulus.shape).grid)
+        pixels = triptych(stimulus.image(), truth, prediction, SIDE)
+        return Picture(f"{id_}: {board.metric} {number(score)}", pixels)
+
+    columns = {title: [picture(str(id_), score) for id_, score in end.items()] for title, end in ends.items()}
+    caption = f"From the left: the image, where people looked, and the map of {name}."
+    return Gallery(caption, {title: pictures for title, pictures in columns.items() if pictures})
+
+
+def _missing(text: str) -> str:
+    log.warning("%s", text)
+    return text
+
+
+def section(board: Board, count: int, paths: Mapping[str, str]) -> Section:
+    """The galleries of the leading models, or why there are none."""
+    title = "Best and worst images"
+    try:
+        data = _dataset(board, paths)
+    except (InputError, OSError) as error:
+        fix = (
+            "Say where the data is with --data.root, and with --data.fixations, --data.maps or --data.regions if used."
+        )
+        return Section(title, _missing(f"No gallery, as the data was not found. {error} {fix}"))
+    options: dict[str, Gallery | str] = {}
+    names = board.ranking(board.metric, board.contestants)[:MOST_MODELS]
+    for name in track(names, "Drawing", len(names)):
+        try:
+            with _offline():
+                options[name] = _gallery(board, name, data, count)
+        except (InputError, OSError) as error:
+            options[name] = _missing(f"No gallery for {name}. {error}")
+    shown = dict(sorted(options.items(), key=lambda option: isinstance(option[1], str)))
+    whose = f"each of the {len(names)} leading models" if len(board.contestants) > MOST_MODELS else "a model"
+    return Section(
+        title, f"The images on which {whose} has its best and worst {board.metric}.", [Choice("Model", shown)]
+    )

@@ -1,0 +1,109 @@
+"""What a page says of runs that were validated on the same ground truth."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from saltrain.report import figures
+from saltrain.report.board import direction
+from saltrain.report.cells import joined, number, wide
+from saltrain.report.folders import Run, short_names
+from saltrain.report.leaderboard import heat_maps
+from saltrain.report.page import Choice, Figure, Item, Section, Table
+
+LOSS, VALIDATION = "train/loss", "val"
+
+
+class Runs:
+    """`kept` has the validation scores of the weights that each run saved, as tidy rows."""
+
+    def __init__(self, runs: Sequence[Run], wanted_metric: str | None = None) -> None:
+        self.folders = list(runs)
+        self.by_name = dict(zip(short_names([run.path for run in runs]), runs, strict=True))
+        rows = [
+            (name, "/".join(key.split("/")[1:-1]), key.rpartition("/")[2], value)
+            for name, run in self.by_name.items()
+            for key, value in (run.kept or {}).items()
+            if key.startswith(f"{VALIDATION}/")
+        ]
+        self.kept = pd.DataFrame(rows, columns=["run", "attribute", "metric", "mean"]).dropna()
+        self.whole = self.kept[self.kept["attribute"] == ""]
+        counts = self.whole.groupby("metric", sort=False).size()
+        monitored = str(runs[0].settings["monitor"]).removeprefix(f"{VALIDATION}/")
+        choices = [wanted_metric, *([monitored] if counts.get(monitored) == counts.max() else [])]
+        choices += list(counts.sort_values(ascending=False, kind="stable").index)
+        self.metric = next((name for name in choices if name and name in counts), "")
+        scores = self.whole[self.whole["metric"] == self.metric].set_index("run")["mean"]
+        self.ranked = scores.sort_values(ascending=direction(self.metric) < 0, kind="stable")
+        self.names = list(dict.fromkeys([*self.ranked.index, *self.by_name]))
+
+
+def finding(runs: Runs) -> str:
+    unfinished = [name for name, run in runs.by_name.items() if not run.record["finished"]]
+    sentences = [f"Unfinished, and so not ranked: {joined(unfinished)}."] if unfinished else []
+    if runs.ranked.empty:
+        return " ".join(sentences) or f"No validation score was logged for the saved weights of {joined(runs.names)}."
+    (best, score), *rest = runs.ranked.items()
+    run = runs.by_name[str(best)]
+    assert run.kept is not None
+    result = f"validation {runs.metric}, {number(score)}, at epoch {run.kept['epoch']:.0f}"
+    if rest:
+        lead = f"Of {len(rest) + 1} runs, {best} reached the best {result}; {rest[0][0]} follows with "
+        lead += f"{number(rest[0][1])}."
+    else:
+        lead = f"The run {best} reached {runs.metric} {number(score)} on validation, at epoch {run.kept['epoch']:.0f}."
+    return " ".join([lead, *sentences])
+
+
+def _table(runs: Runs) -> Table:
+    rows = []
+    for name in runs.names:
+        run = runs.by_name[name]
+        rows.append(
+            {
+                "run": name,
+                "trained on": run.trained_on,
+                "backbone": run.settings["model"]["backbone"],
+                "seed": run.record["seed"],
+                "epochs": run.history["epoch"].max() + 1,
+                "kept": run.kept["epoch"] if run.kept else None,
+                "seconds": round(run.history.groupby("epoch")["seconds"].max().sum()),
+            }
+        )
+    about = pd.DataFrame(rows)
+    shared = [name for name in ("trained on", "backbone", "seed") if about[name].nunique() == 1]
+    table = about[["run"]].merge(wide(runs.whole, "run"), how="left").merge(about.drop(columns=shared))
+    caption = "Validation scores of the weights that each run kept. Epochs count from 0."
+    caption += "".join(f" {name.capitalize()}: {about[name].iloc[0]}." for name in shared)
+    return Table("runs", caption, table)
+
+
+def _curves(runs: Runs) -> Choice:
+    histories = {name: runs.by_name[name].history for name in runs.names}
+    x = "step" if any(history["epoch"].duplicated().any() for history in histories.values()) else "epoch"
+    rows = pd.concat(
+        history.melt(x, [key for key in history if str(key).count("/") == 1], "key", "mean").assign(run=name)
+        for name, history in histories.items()
+    ).dropna()
+    rows = rows.assign(set=[key.split("/")[0] for key in rows["key"]], metric=[k.split("/")[1] for k in rows["key"]])
+    rows.loc[rows["key"] == LOSS, ["set", "metric"]] = [VALIDATION, "training loss"]
+    options = {}
+    for name, part in rows.groupby("set", sort=False):
+        caption = f"Scores on the watched set {name}, each run by its own settings."
+        if name == VALIDATION:
+            caption = "The training loss, which is each run's own, and the scores on the validation images."
+        options[str(name)] = Figure(f"learning_{name}", caption, figures.curves(part, x, "run"))
+    return Choice("Set", options)
+
+
+def sections(runs: Runs) -> Iterator[Section]:
+    text = (
+        "Runs are tuned and selected on their validation images, so these scores are optimistic. "
+        "`saltrain evaluate` scores a run on unseen images, with intervals."
+    )
+    items: list[Item] = [_curves(runs), _table(runs)]
+    yield Section("Learning curves", text, items)
+    if len(rows := runs.kept[runs.kept["attribute"] != ""]):
+        rows = rows.sort_values("run", key=lambda names: names.map(runs.names.index), kind="stable")
+        caption = "the validation mean of the kept weights within the regions of each attribute."
+        yield Section("Validation by attribute", "", [heat_maps(rows, "run", "attribute", caption)])

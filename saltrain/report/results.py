@@ -1,0 +1,156 @@
+"""`report`: one page for any evaluations and runs. Only those with the same basis are ranked together."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from saltrain.evaluation.settings import Scoring
+from saltrain.evaluation.statistics import RESAMPLES
+from saltrain.metrics import METRICS
+from saltrain.report import gallery, leaderboard, learning
+from saltrain.report.board import Board
+from saltrain.report.cells import joined
+from saltrain.report.folders import SCORING, Folder, Found, find, truth_name
+from saltrain.report.page import Page, Section, is_report, write_page
+from saltrain.support.errors import InputError, listing
+from saltrain.support.files import user_path
+from saltrain.support.output import read_record
+
+Kind = TypeVar("Kind", bound=Folder)
+
+PROTOCOLS = {
+    "tuebingen": "Under the protocol tuebingen the metrics follow pysaliency and the MIT/Tuebingen benchmark.",
+    "mit": "Under the protocol mit the metrics follow the older MATLAB code of the MIT benchmark.",
+}
+TRUTH = (
+    "The ground truth of an image is its fixations from one source, and their density after a Gaussian blur whose "
+    "standard deviation is sigma, in pixels. A score is computed for each image, and then averaged over images."
+)
+STATISTICS = (
+    f"An interval is a 95% percentile bootstrap over images, from {RESAMPLES:,} resamples. It does not cover the "
+    "spread between training seeds. Models are compared by a paired t-test over the images that both have, with Holm's "
+    "correction for all pairs of models within one metric."
+)
+BEST_BLUR = "With best_blur, each score is at the blur that suits the model best on these very images."
+
+
+@dataclass(frozen=True)
+class Part:
+    title: str
+    finding: str
+    sections: list[Section]
+    folders: Sequence[Folder]
+
+
+def _comparable(folders: Sequence[Kind]) -> list[list[Kind]]:
+    groups: dict[str, list[Kind]] = {}
+    for folder in folders:
+        basis = {key: float(value) if type(value) is int else value for key, value in folder.basis.items()}
+        groups.setdefault(json.dumps(basis), []).append(folder)
+    return list(groups.values())
+
+
+def _apart(groups: Sequence[Sequence[Folder]], kind: str) -> list[str]:
+    bases = [group[0].basis for group in groups]
+    if len(bases) < 2:
+        return []
+    keys = [key for key in bases[0] if any(basis[key] != bases[0][key] for basis in bases)]
+    names = ["images or their points" if key == "images" else key for key in keys]
+    return [f"The {kind} differ in {joined(names)}, so they form {len(bases)} sets that are not ranked together."]
+
+
+def _ground_truth(basis: dict[str, Any]) -> str:
+    unusual = [key for key in SCORING[1:] if key in basis and basis[key] != getattr(Scoring, key)]
+    settings = [f"{key} {str(basis[key]).lower()}" for key in ("protocol", *unusual)]
+    return ", ".join([f"source {truth_name(basis['source'], basis['sigma'])}", *settings])
+
+
+def _scored(board: Board, pictures: int, paths: Mapping[str, str]) -> Part:
+    record = board.record
+    name = "scenes (generated)" if record["dataset"] == "scenes" else record["dataset"]
+    images = f"{record['settings']['images']:,} images of {name} ({record['split']})"
+    sections = [*leaderboard.sections(board), *([gallery.section(board, pictures, paths)] if pictures else [])]
+    title = f"Scores on {images}, {_ground_truth(board.folders[0].basis)}"
+    return Part(title, leaderboard.finding(board), sections, board.folders)
+
+
+def _trained(runs: learning.Runs) -> Part:
+    first = runs.folders[0]
+    name = "scenes (generated)" if first.record["dataset"] == "scenes" else first.record["dataset"]
+    title = f"Training, validated on {name}, {_ground_truth(first.basis)}"
+    return Part(title, learning.finding(runs), list(learning.sections(runs)), runs.folders)
+
+
+def _metrics(found: Found) -> list[str]:
+    logged = [str(key).rpartition("/")[2] for run in found.runs for key in run.history if str(key).startswith("val")]
+    return list(
+        dict.fromkeys([name for each in found.evaluations for name in each.tables["summary"]["metric"]] + logged)
+    )
+
+
+def _method(found: Found) -> list[str]:
+    folders: list[Folder] = [*found.evaluations, *found.runs]
+    protocols = [text for name, text in PROTOCOLS.items() if any(each.basis["protocol"] == name for each in folders)]
+    blurred = [BEST_BLUR] if any(each.basis.get("best_blur") for each in folders) else []
+    return [" ".join([TRUTH, *protocols, *blurred]), STATISTICS if found.evaluations else ""]
+
+
+def _facts(found: Found, parts: Sequence[Part]) -> dict[str, object]:
+    facts: dict[str, object] = {name: METRICS.summaries().get(name) for name in _metrics(found)}
+    for position, part in enumerate(parts, start=1):
+        suffix = f" of part {position}" if len(parts) > 1 else ""
+        facts[f"folders{suffix}"] = [str(folder.path) for folder in part.folders]
+        facts[f"seeds{suffix}"] = list(dict.fromkeys(folder.record["seed"] for folder in part.folders))
+    versions = (each.record.get("versions", {}).items() for part in parts for each in part.folders)
+    return facts | {"versions": list(dict.fromkeys(f"{name} {version}" for each in versions for name, version in each))}
+
+
+def report(
+    folders: Sequence[str | os.PathLike[str]],
+    out: str | os.PathLike[str],
+    *,
+    metric: str | None = None,
+    pictures: int = 4,
+    title: str | None = None,
+    paths: Mapping[str, str] | None = None,
+    overwrite: bool = False,
+) -> Page:
+    """Write the page of the evaluations and runs in `folders` to the HTML file `out`.
+
+    `paths` are the data options `root`, `fixations`, `maps` and `regions`, for finding the gallery's images.
+    """
+    path = user_path(out)
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise InputError(f"--out must name a .html file, got {path}.")
+    of_study = path.name == "report.html" and (read_record(path.parent) or {}).get("command") == "study"
+    if path.exists() and not overwrite and (of_study or not is_report(path)):
+        raise InputError(
+            f"{path} exists, and `saltrain report` did not write it. "
+            "Choose another --out, or pass --overwrite true to replace it."
+        )
+    if pictures < 0:
+        raise InputError(f"--pictures must be 0 or more, got {pictures}.")
+    found = find(folders)
+    if metric is not None and metric not in (known := _metrics(found)):
+        raise InputError(f"--metric {metric} is in none of these results. Choose from: {listing(known, 20)}.")
+
+    evaluations, runs = _comparable(found.evaluations), _comparable(found.runs)
+    parts = [_scored(Board(group, metric), pictures, paths or {}) for group in evaluations]
+    parts += [_trained(learning.Runs(group, metric)) for group in runs]
+    apart = _apart(evaluations, "evaluations") + _apart(runs, "runs' validations")
+    if len(parts) == 1:
+        subtitle, finding, sections = parts[0].title, parts[0].finding, parts[0].sections
+    else:
+        parts = [replace(part, title=f"{position}. {part.title}") for position, part in enumerate(parts, start=1)]
+        subtitle, finding = (
+            "",
+            "\n\n".join([*filter(None, [" ".join(apart)]), *(f"{p.title}. {p.finding}" for p in parts)]),
+        )
+        sections = [replace(section, part=part.title) for part in parts for section in part.sections]
+    datasets = joined(list(dict.fromkeys(each.record["dataset"] for part in parts for each in part.folders)))
+    title = title or f"{'Saliency models' if evaluations else 'Training'} on {datasets}"
+    page = Page(title, finding, sections, _method(found), _facts(found, parts), found.notes, subtitle)
+    write_page(path, page)
+    return page
