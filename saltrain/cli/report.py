@@ -22,4 +22,6 @@ def run(argv: list[str]) -> None:
     paths = {name: options.data[name] for name in PATHS if options.data[name] is not None}
     chosen = {name: options[name] for name in ("metric", "pictures", "title", "overwrite")}
     page = report(options.folders, options.out, paths=paths, **chosen)
-    print(*page.notes, page.finding, f"\nThe report is {options.out}", sep="\n")
+    for heading, finding in {page.subtitle: page.finding, **page.part_findings}.items():
+        print(f"{heading}\n{finding}\n")
+    print(*page.notes, f"The report is {options.out}", sep="\n")

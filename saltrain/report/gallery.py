@@ -108,7 +108,7 @@ def _gallery(board: Board, name: str, data: Dataset, count: int) -> Gallery:
             raise InputError(f"Its map of {id_} no longer gives the recorded {checked}: the model or the data changed.")
         truth, prediction = to_host(image.truth.density.grid), to_host(model.finish(values, stimulus.shape).grid)
         pixels = triptych(stimulus.image(), truth, prediction, SIDE)
-        return Picture(f"{id_}: {board.metric} {number(score)}", pixels)
+        return Picture(f"Image {id_}: {board.metric} {number(score)}", pixels)
 
     columns = {title: [picture(str(id_), score) for id_, score in end.items()] for title, end in ends.items()}
     caption = f"From the left: the image, where people looked, and the map of {name}."

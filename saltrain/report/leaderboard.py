@@ -121,7 +121,7 @@ def _against(board: Board, reference: str) -> Table:
         f"Each model's score less that of {reference}, with its 95% interval. Blue is significantly better than "
         f"{reference} and orange significantly worse: corrected p below .05 (*), .01 (**) or .001 (***)."
     )
-    return Table(f"against_{reference}", caption, table, folded=len(table) > 2 * FEW_MODELS)
+    return Table(f"against_{reference}", caption, table)
 
 
 def _differences(board: Board) -> Section:
@@ -136,7 +136,7 @@ def _differences(board: Board) -> Section:
             columns=["model", "next", "difference", "p", "p_holm"],
         )
         items.append(Table("steps", f"Each model against the next on {board.metric}, with p-values", steps, True))
-    text = "Two models are compared image by image, which removes the differences between the images themselves."
+    text = "Models are compared image by image, so that hard and easy images cancel out."
     return Section("Paired differences", text, items)
 
 
@@ -167,7 +167,7 @@ def heat_maps(rows: pd.DataFrame, index: str, column: str, caption: str) -> Choi
         if "n" in part:
             counts = part.groupby(column)["n"].transform("max")
             part = part.assign(**{column: [f"{name} ({n:.0f})" for name, n in zip(part[column], counts, strict=True)]})
-            text += " In brackets is the number of images."
+            text += " In brackets is the number of images; the evaluation's CSV files have the intervals."
         options[str(metric)] = Table(f"{column}_{metric}", text, shaded(part, index, column, str(metric)))
     return Choice("Metric", options)
 
@@ -180,9 +180,9 @@ def _attribute_leaders(board: Board, rows: pd.DataFrame) -> str:
     rows = rows[rows["metric"] == metric].sort_values("mean", ascending=direction(metric) < 0, kind="stable")
     leaders = rows.drop_duplicates("attribute").groupby("model", sort=False)["attribute"].agg(list)
     if len(leaders) == 1:
-        return f"On {metric}, {leaders.index[0]} has the best mean for every attribute. "
+        return f"On {metric}, {leaders.index[0]} has the best mean for every attribute.\n\n"
     parts = "; ".join(f"{model} for {joined(names)}" for model, names in leaders.items())
-    return f"On {metric} no model is best for every attribute. The best means: {parts}. "
+    return f"On {metric} no model is best for every attribute. The best means: {parts}.\n\n"
 
 
 def sections(board: Board) -> Iterator[Section]:
@@ -192,7 +192,7 @@ def sections(board: Board) -> Iterator[Section]:
     if len(rows := board.in_order(board.table("contextual").dropna(subset="mean"))):
         text = _attribute_leaders(board, rows) + (
             "Each region is scored on its own pixels and fixations. cscore is the mean over an image's attributes, "
-            "weighted by their fixations. contextual.csv holds every interval."
+            "weighted by their fixations."
         )
         caption = "the mean within the regions of each attribute."
         yield Section("By attribute", text, [heat_maps(rows, "model", "attribute", caption)])

@@ -56,7 +56,7 @@ def finding(runs: Runs) -> str:
 
 
 def _table(runs: Runs) -> Table:
-    rows = []
+    rows: list[dict[str, object]] = []
     for name in runs.names:
         run = runs.by_name[name]
         rows.append(
@@ -66,7 +66,7 @@ def _table(runs: Runs) -> Table:
                 "backbone": run.settings["model"]["backbone"],
                 "seed": run.record["seed"],
                 "epochs": run.history["epoch"].max() + 1,
-                "kept": run.kept["epoch"] if run.kept else None,
+                "kept epoch": run.kept["epoch"] if run.kept else None,
                 "seconds": round(run.history.groupby("epoch")["seconds"].max().sum()),
             }
         )

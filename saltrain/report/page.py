@@ -103,6 +103,7 @@ class Page:
     facts: Mapping[str, object] = field(default_factory=dict)
     notes: Sequence[str] = ()
     subtitle: str = ""
+    part_findings: Mapping[str, str] = field(default_factory=dict)
 
     def assets(self) -> Iterator[Figure | Table]:
         for item in (item for section in self.sections for item in section.items):

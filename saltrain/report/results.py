@@ -58,7 +58,7 @@ def _apart(groups: Sequence[Sequence[Folder]], kind: str) -> list[str]:
         return []
     keys = [key for key in bases[0] if any(basis[key] != bases[0][key] for basis in bases)]
     names = ["images or their points" if key == "images" else key for key in keys]
-    return [f"The {kind} differ in {joined(names)}, so they form {len(bases)} sets that are not ranked together."]
+    return [f"The {kind} differ in {joined(names)}, so they form {len(bases)} parts that are not ranked together."]
 
 
 def _ground_truth(basis: dict[str, Any]) -> str:
@@ -67,10 +67,15 @@ def _ground_truth(basis: dict[str, Any]) -> str:
     return ", ".join([f"source {truth_name(basis['source'], basis['sigma'])}", *settings])
 
 
+def _dataset(folder: Folder) -> str:
+    name = str(folder.record["dataset"])
+    return {"scenes": "generated scenes", "table": "own data", "folder": "own data"}.get(name, name)
+
+
 def _scored(board: Board, pictures: int, paths: Mapping[str, str]) -> Part:
     record = board.record
-    name = "scenes (generated)" if record["dataset"] == "scenes" else record["dataset"]
-    images = f"{record['settings']['images']:,} images of {name} ({record['split']})"
+    name = _dataset(board.folders[0])
+    images = f"{record['settings']['images']:,} images of {name}, split {record['split']}"
     sections = [*leaderboard.sections(board), *([gallery.section(board, pictures, paths)] if pictures else [])]
     title = f"Scores on {images}, {_ground_truth(board.folders[0].basis)}"
     return Part(title, leaderboard.finding(board), sections, board.folders)
@@ -78,7 +83,9 @@ def _scored(board: Board, pictures: int, paths: Mapping[str, str]) -> Part:
 
 def _trained(runs: learning.Runs) -> Part:
     first = runs.folders[0]
-    name = "scenes (generated)" if first.record["dataset"] == "scenes" else first.record["dataset"]
+    name = _dataset(first)
+    if limit := first.settings["data"].get("limit"):
+        name = f"at most {limit} images of {name}"
     title = f"Training, validated on {name}, {_ground_truth(first.basis)}"
     return Part(title, learning.finding(runs), list(learning.sections(runs)), runs.folders)
 
@@ -139,18 +146,22 @@ def report(
     evaluations, runs = _comparable(found.evaluations), _comparable(found.runs)
     parts = [_scored(Board(group, metric), pictures, paths or {}) for group in evaluations]
     parts += [_trained(learning.Runs(group, metric)) for group in runs]
-    apart = _apart(evaluations, "evaluations") + _apart(runs, "runs' validations")
-    if len(parts) == 1:
-        subtitle, finding, sections = parts[0].title, parts[0].finding, parts[0].sections
-    else:
+    apart = _apart(evaluations, "evaluations") + _apart(runs, "validation sets of the runs")
+    sections = parts[0].sections
+    if len(parts) > 1:
         parts = [replace(part, title=f"{position}. {part.title}") for position, part in enumerate(parts, start=1)]
-        subtitle, finding = (
-            "",
-            "\n\n".join([*filter(None, [" ".join(apart)]), *(f"{p.title}. {p.finding}" for p in parts)]),
-        )
         sections = [replace(section, part=part.title) for part in parts for section in part.sections]
-    datasets = joined(list(dict.fromkeys(each.record["dataset"] for part in parts for each in part.folders)))
+    datasets = joined(list(dict.fromkeys(_dataset(each) for part in parts for each in part.folders)))
     title = title or f"{'Saliency models' if evaluations else 'Training'} on {datasets}"
-    page = Page(title, finding, sections, _method(found), _facts(found, parts), found.notes, subtitle)
+    page = Page(
+        title,
+        parts[0].finding,
+        sections,
+        _method(found),
+        _facts(found, parts),
+        notes=apart + found.notes,
+        subtitle=parts[0].title,
+        part_findings={part.title: part.finding for part in parts[1:]},
+    )
     write_page(path, page)
     return page
