@@ -79,7 +79,7 @@ class Board:
                     same.folders.append(folder)
                 else:
                     namesakes.append(Entry(argument, [folder]))
-        entries = {}
+        entries: dict[str, Entry] = {}
         for argument, namesakes in by_argument.items():
             places: list[Path] = [entry.folders[0].path for entry in namesakes]
             names = [f"{argument} ({place})" for place in short_names(places)] if len(places) > 1 else [argument]

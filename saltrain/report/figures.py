@@ -13,7 +13,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from saltrain.report.cells import label, merit, number
 from saltrain.report.labels import place_labels
@@ -64,6 +64,21 @@ def _legend(figure: Figure, looks: Mapping[Any, Mapping[str, Any]], title: str |
     legend(figure, [Line2D([], [], **look) for look in looks.values()], names)
 
 
+def _mark_places(ax: Axes, places: Sequence[Any], numeric: bool, logarithmic: bool) -> None:
+    if not numeric:
+        slant = SLANT if sum(len(short(place)) + 1 for place in places) > 22 else {}
+        ax.set_xticks(range(len(places)), [short(place) for place in places], **slant)
+    elif logarithmic:
+        ax.set_xscale("log")
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3) if places[-1] < 300 * places[0] else (1,)))
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter(NullFormatter())
+    elif len(places) <= 6 and min(np.diff(places), default=1) >= np.ptp(places) / 8:
+        ax.set_xticks(places, [f"{place:g}" for place in places])
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(5, integer=all(float(place).is_integer() for place in places)))
+
+
 @styled()
 def curves(
     rows: pd.DataFrame,
@@ -73,16 +88,20 @@ def curves(
     x_label: str | None = None,
     y_label: str = "",
     levels: pd.DataFrame | None = None,
+    log_x: bool | None = None,
 ) -> Figure:
     """`mean` against `x` with a band from `low` to `high`: a line for each `series`, and a panel for each `panel`.
 
     `levels` are tidy rows without `x`. Each is a dashed level line in its panel, named by its `series`.
+    Unless `log_x` says, the axis is logarithmic where the values of `x` crowd at the start of a wide range.
     """
     parts = _split(rows, panel)
-    figure, axes = panels(len(parts), 1.9 if len(parts) > 2 else 2.5)
+    figure, axes = panels(len(parts), 1.9 if len(parts) > 3 else 2.3)
     looks = _looks(list(_split(rows, series)))
     numeric = pd.api.types.is_numeric_dtype(rows[x])
     places = sorted(rows[x].unique()) if numeric else list(rows[x].unique())
+    if log_x is None:
+        log_x = numeric and 0 < 30 * places[0] <= places[-1] and np.median(places) < places[-1] / 4
     few = len(places) <= MOST_MARKED_POINTS
     dashed: dict[Any, dict[str, Any]] = {}
     for ax, (title, part) in zip(axes, parts.items(), strict=True):
@@ -100,13 +119,7 @@ def curves(
                 ax.axhline(level["mean"].iloc[0], **look)
                 if name is not None:
                     dashed[key] = look
-        if not numeric:
-            slant = SLANT if sum(len(short(p)) + 1 for p in places) > 22 else {}
-            ax.set_xticks(range(len(places)), [short(place) for place in places], **slant)
-        elif len(places) <= 6 and min(np.diff(places), default=1) >= np.ptp(places) / 8:
-            ax.set_xticks(places, [f"{place:g}" for place in places])
-        else:
-            ax.xaxis.set_major_locator(MaxNLocator(5, integer=all(float(place).is_integer() for place in places)))
+        _mark_places(ax, places, numeric, bool(log_x))
         ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         ax.set(title="" if title is None else short(title), xlabel=x if x_label is None else x_label)
         ax.set_ylabel(y_label if ax.get_subplotspec().is_first_col() else "")  # type: ignore[union-attr]
@@ -136,7 +149,7 @@ def dots(
             ax.plot(group["mean"], at, linestyle="", **looks[name])
         if reference is not None:
             ax.axvline(reference, color=GREY, linewidth=0.7, linestyle="--")
-        ax.xaxis.set_major_locator(MaxNLocator(3 if len(parts) > 2 else 5, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_locator(MaxNLocator(4 if len(parts) > 3 else 5, steps=[1, 2, 5, 10]))
         ax.set(title="" if title is None else short(title), xlabel=x_label, ylim=(len(names) - 0.4, -0.6))
         ax.tick_params(axis="y", length=0)
         ax.grid()

@@ -82,7 +82,8 @@ def _evaluator(data: Dataset, entry: Entry) -> tuple[Evaluator, Evaluation, str]
         raise InputError("Its metrics are not saltrain's own, so its maps cannot be checked.")
     metric, folder = min(known, key=lambda pair: (METRICS[pair[0]].needs in ("pool", "farthest"), pair[0] == "emd"))
     options: dict[str, Any] = {option.name: folder.settings[option.name] for option in fields(Scoring)}
-    return Evaluator(data, Scoring(**options | {"metrics": [metric], "contextual": False})), folder, metric
+    options.update(metrics=[metric], contextual=False)
+    return Evaluator(data, Scoring(**options)), folder, metric
 
 
 def _gallery(board: Board, name: str, data: Dataset, count: int) -> Gallery:

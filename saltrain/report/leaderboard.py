@@ -116,7 +116,7 @@ def _against(board: Board, reference: str) -> Table:
         return replace(cell, mark=stars, shade=0.4 * np.sign(cell.mean) * direction(metric) if stars else None)
 
     for metric in table.columns[1:]:
-        table[metric] = [marked(cell, model, metric) for model, cell in zip(table["model"], table[metric], strict=True)]
+        table[metric] = table.apply(lambda row, metric=metric: marked(row[metric], row["model"], metric), axis=1)
     caption = (
         f"Each model's score less that of {reference}, with its 95% interval. Blue is significantly better than "
         f"{reference} and orange significantly worse: corrected p below .05 (*), .01 (**) or .001 (***)."

@@ -92,7 +92,7 @@ def _curves(runs: Runs) -> Choice:
         caption = f"Scores on the watched set {name}, each run by its own settings."
         if name == VALIDATION:
             caption = "The training loss, which is each run's own, and the scores on the validation images."
-        options[str(name)] = Figure(f"learning_{name}", caption, figures.curves(part, x, "run"))
+        options[str(name)] = Figure(f"learning_{name}", caption, figures.curves(part, x, "run", log_x=False))
     return Choice("Set", options)
 
 

@@ -40,7 +40,7 @@ SETTINGS: dict[Any, Any] = {
     "lines.markersize": 3.5,
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
-    "figure.constrained_layout.hspace": 0.06,
+    "figure.constrained_layout.h_pad": 0.07,
     "figure.constrained_layout.wspace": 0.04,
     "svg.hashsalt": "saltrain",
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
