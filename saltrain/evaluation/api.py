@@ -1,7 +1,7 @@
 """Evaluate models on a dataset, streaming, and resumably if there is a folder to write to."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -67,7 +67,7 @@ def evaluate(
     log.info("Scoring %s, protocol %s", data, protocol)
 
     if out is None:
-        return _checked(Result(evaluator, list(_stream(evaluator, models, set(), workers)), remarks, notes))
+        return _checked(Result(evaluator, list(stream(evaluator, models, data.stimuli, workers)), remarks, notes))
     origins = {(each.name, s.id): each.origin(s, evaluator.truth) for each in models for s in data}
     headline = data.settings() | {"protocol": protocol, "seed": scoring.seed}
     settings = headline | asdict(scoring) | {"models": names, "images": len(data), "map_kind": map_kind}
@@ -82,7 +82,7 @@ def evaluate(
             if origins.get((name, image)) == origin
         }
         scored = list(done.values())
-        for entry in _stream(evaluator, models, set(done), workers):
+        for entry in stream(evaluator, models, data.stimuli, workers, done):
             journal.append([*entry, origins[entry.model, entry.image]])
             scored.append(entry)
         result = _checked(Result(evaluator, scored, remarks, notes))
@@ -104,11 +104,17 @@ def _checked(result: Result) -> Result:
     return result
 
 
-def _stream(
-    evaluator: Evaluator, models: Sequence[Model], done: set[tuple[str, str]], workers: int | None
+def stream(
+    evaluator: Evaluator,
+    models: Sequence[Model],
+    stimuli: Sequence[Stimulus],
+    workers: int | None = None,
+    done: Container[tuple[str, str]] = (),
 ) -> Iterator[Scored]:
+    """The scores of `models` on `stimuli`, which may be only some of the evaluator's, less the pairs in `done`."""
+
     def jobs() -> Iterator[Job]:
-        for stimulus in evaluator.data:
+        for stimulus in stimuli:
             pending = [model for model in models if (model.name, stimulus.id) not in done]
             yield (stimulus, [(model, None if model.thread_safe else _map(model, stimulus)) for model in pending])
 
@@ -116,7 +122,7 @@ def _stream(
         with model.blamed(stimulus):
             return model.from_stimulus(stimulus, evaluator.truth)
 
-    for batch in track(score_jobs(evaluator, jobs(), workers), "Scoring", len(evaluator.data)):
+    for batch in track(score_jobs(evaluator, jobs(), workers), "Scoring", len(stimuli)):
         yield from batch
 
 

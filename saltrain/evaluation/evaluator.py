@@ -49,6 +49,7 @@ class Evaluator:
         self.conventions = scoring.conventions()
         self.whole_image = whole_image
         self.contextual = scoring.contextual and data.catalog.attributes is not None
+        self.blurs: Sequence[float] = BLURS if scoring.best_blur else BLURS[:1]
         self.notes: list[str] = []
         k = 1 if scoring.fn_k == "auto" else scoring.fn_k
         self.truth = GroundTruth(data, scoring.protocol, k, scoring.fn_search)
@@ -128,7 +129,7 @@ class ImageEvaluator:
             by_map.setdefault(metric.best_map if own_map else "density", []).append(name)
         for kind, names in by_map.items():
             derived = self._derived(field, kind)
-            for blur in BLURS if scoring.best_blur else BLURS[:1]:
+            for blur in self.evaluator.blurs:
                 yield _blurred(derived, blur * field.shape[1]), names, blur
 
     def _derived(self, density: Field, kind: BestMap) -> Field:

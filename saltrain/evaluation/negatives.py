@@ -38,20 +38,28 @@ def negative_quality(
     ks = sorted(ks or [k for k in CANDIDATE_KS if k < len(truth.pixels)])
     truth.k = ks[-1]
     truth.require("farthest", "The quality of the negatives")
+    return quality_by_image(truth, list(truth.neighbours), ks).drop(columns="image").groupby("k", as_index=False).mean()
+
+
+def quality_by_image(truth: GroundTruth, ids: Sequence[str], ks: Sequence[int]) -> pd.DataFrame:
+    """`negative_quality` of each of `ids`. A `k` is at most that of `truth`, or else all the other images."""
     neighbours = truth.neighbours
 
-    def rows(id_: str) -> list[tuple[int, float, float, float]]:
+    def rows(id_: str) -> list[tuple[str, int, float, float, float]]:
         own = truth.pixels[id_]
         center_map = stretch(center(np.empty(0)), own.shape)
         found = []
         for k in ks:
-            negatives = truth.points_of(neighbours[id_][:k], own.shape)
+            if k == len(truth.pixels) - 1:
+                negatives = truth.pool(own.shape).points.without(own)
+            else:
+                negatives = truth.points_of(neighbours[id_][:k], own.shape)
             beta, gamma = _auc(center_map, negatives), _auc(blur_points(negatives, truth.sigma), own)
-            found.append((k, beta, gamma, gamma / beta))
+            found.append((id_, k, beta, gamma, gamma / beta))
         return found
 
-    table = [row for image in map_in_threads(rows, neighbours) for row in image]
-    return pd.DataFrame(table, columns=["k", "beta", "gamma", "ratio"]).groupby("k", as_index=False).mean()
+    table = [row for image in map_in_threads(rows, ids) for row in image]
+    return pd.DataFrame(table, columns=["image", "k", "beta", "gamma", "ratio"])
 
 
 def best_k(quality: pd.DataFrame) -> int:

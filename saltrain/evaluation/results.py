@@ -1,7 +1,7 @@
 """An evaluation's scores as tables."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from saltrain.evaluation.evaluator import WHOLE_IMAGE, Evaluator, Scored
 from saltrain.evaluation.negatives import negative_quality, negatives_table
 from saltrain.evaluation.statistics import compare, summarize
 from saltrain.gaze.regions import OVERALL
+from saltrain.metrics import METRICS
 from saltrain.support.errors import listing
 from saltrain.support.files import user_path
 from saltrain.support.lazy import lazy
@@ -17,6 +18,25 @@ from saltrain.support.tables import write_csv
 
 TABLES = ("scores", "summary", "contextual", "contextual_scores", "unscored", "groups", "comparisons", "blur")
 NEGATIVE_TABLES = ("negatives", "negative_quality")
+
+
+def outcomes(scored: Iterable[Scored]) -> pd.DataFrame:
+    """A row for each score. Where there is no `value`, there is a `reason`."""
+    rows = [
+        (model, image, attribute, metric, blur, *((np.nan, value) if isinstance(value, str) else (value, "")))
+        for model, image, scores in scored
+        for attribute, metric, blur, value in scores
+    ]
+    table = pd.DataFrame(rows, columns=["model", "image", "attribute", "metric", "blur", "value", "reason"])
+    return table.astype({"value": float, "blur": float})
+
+
+def means_by_blur(scores: pd.DataFrame) -> pd.DataFrame:
+    """Each model's mean on each metric at each blur, and whether that is its `best`."""
+    means = scores.groupby(["model", "metric", "blur"], sort=False)["value"].mean().rename("mean").reset_index()
+    signs = means["metric"].map(lambda name: 1 if METRICS[name].higher_is_better else -1)
+    merit = (means["mean"] * signs).fillna(-np.inf)
+    return means.assign(best=means.index.isin(merit.groupby([means["model"], means["metric"]]).idxmax()))
 
 
 class Result:
@@ -48,12 +68,7 @@ class Result:
     @lazy
     def _all_blurs(self) -> pd.DataFrame:
         """Every outcome, ordered by model, attribute, metric and image. A reason stands in for a missing value."""
-        rows = [
-            (model, image, attribute, metric, blur, *((np.nan, value) if isinstance(value, str) else (value, "")))
-            for model, image, scores in self._scored
-            for attribute, metric, blur, value in scores
-        ]
-        table = pd.DataFrame(rows, columns=["model", "image", "attribute", "metric", "blur", "value", "reason"])
+        table = outcomes(self._scored)
         orders = {
             "model": list(self.remarks or table["model"].unique()),
             "attribute": [WHOLE_IMAGE, *(self.data.catalog.attributes or ()), *OVERALL],
@@ -61,19 +76,14 @@ class Result:
             "image": [stimulus.id for stimulus in self.data],
         }
         keys = [pd.Index(order).get_indexer(pd.Index(table[name])) for name, order in orders.items()]
-        return table.iloc[np.lexsort(keys[::-1])].astype({"value": float}).reset_index(drop=True)
+        return table.iloc[np.lexsort(keys[::-1])].reset_index(drop=True)
 
     @lazy
     def blur(self) -> pd.DataFrame:
         """With `best_blur`, the mean at each blur (a fraction of the image's width), and which is `best`."""
-        columns = ["model", "metric", "blur", "mean", "best"]
         if not self.evaluator.scoring.best_blur:
-            return pd.DataFrame(columns=columns)
-        whole = self._all_blurs[self._all_blurs["attribute"] == WHOLE_IMAGE]
-        means = whole.groupby(columns[:3], sort=False)["value"].mean().rename("mean").reset_index()
-        signs = {name: 1 if metric.higher_is_better else -1 for name, metric in self.evaluator.metrics.items()}
-        merit = (means["mean"] * means["metric"].map(signs)).fillna(-np.inf)
-        return means.assign(best=means.index.isin(merit.groupby([means["model"], means["metric"]]).idxmax()))
+            return pd.DataFrame(columns=["model", "metric", "blur", "mean", "best"])
+        return means_by_blur(self._all_blurs[self._all_blurs["attribute"] == WHOLE_IMAGE])
 
     @lazy
     def _outcomes(self) -> pd.DataFrame:

@@ -33,6 +33,35 @@ def interval(values: np.ndarray, seed: int) -> tuple[float, float, float, int]:
     return mean, min(low, mean), max(high, mean), size
 
 
+def image_weights(size: int, seed: int) -> np.ndarray:
+    """A row of ones for the `size` images as they are, then a row of counts for each resample of them."""
+    return np.vstack([np.ones(size, np.uint8), _resamples(size, seed)])
+
+
+def resampled_means(values: np.ndarray, seed: int) -> np.ndarray:
+    """The means of the columns of an images x columns array under each row of `image_weights`, without its NaNs."""
+    weights, known = image_weights(len(values), seed), np.isfinite(values)
+    # Not a matrix product, whose last digits depend on the number of threads.
+    sums, counts = (np.einsum("ri,ic->rc", weights, each) for each in (np.where(known, values, 0), known.astype(float)))
+    return sums / np.where(counts > 0, counts, np.nan)
+
+
+def resampled_interval(estimates: np.ndarray, size: int) -> tuple[float, float, float, int]:
+    """As `interval`, for any statistic of `size` images that was computed under each row of `image_weights`."""
+    value, resampled = float(estimates[0]), estimates[1:][np.isfinite(estimates[1:])]
+    if size < 2 or np.isnan(value) or not len(resampled):
+        return value, np.nan, np.nan, size
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    return value, min(low, value), max(high, value), size
+
+
+def row_correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Pearson's correlation of each row of `first` with that of `second`. NaN where either is constant."""
+    first, second = (each - each.mean(axis=-1, keepdims=True) for each in (first, second))
+    scale = np.sqrt((first**2).sum(axis=-1) * (second**2).sum(axis=-1))
+    return np.asarray((first * second).sum(axis=-1) / np.where(scale > 0, scale, np.nan)).clip(-1, 1)
+
+
 def summarize(scores: pd.DataFrame, by: list[str], seed: int) -> pd.DataFrame:
     """The `interval` of the column `value` for each combination of `by`, in order of appearance."""
     rows = [

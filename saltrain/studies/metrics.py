@@ -1,0 +1,186 @@
+"""Which metrics measure the same thing (Tavakoli et al. 2017, figure 2)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import numpy as np
+import pandas as pd
+
+from saltrain.evaluation.settings import Scoring
+from saltrain.evaluation.statistics import INTERVAL_COLUMNS, image_weights, resampled_interval
+from saltrain.report import figures
+from saltrain.report.page import Figure, Page, Section, Table, joined, merit, number, wide
+from saltrain.studies import analysis
+from saltrain.studies.base import Cell, Frames, Outcome, Settings, Study
+from saltrain.studies.contest import Contest, load_models
+from saltrain.support.errors import InputError, listing
+from saltrain.support.lazy import lazy
+
+USUAL_METRICS = ("auc_judd", "auc_borji", "sauc", "fn_auc", "nss", "ig", "cc", "sim", "emd", "kl")
+LEAST_IMAGES = 3
+METHOD = (
+    "Every model is scored on every image, and Spearman's correlation between two metrics is over all those pairs of "
+    "a model and an image that have both and every other score. The eigenvalues are those of the correlation matrix.",
+    "The distance between two metrics is the square root of 2 (1 - correlation). The map is its classical "
+    "multidimensional scaling, and the clusters are its average-linkage tree, cut into as many as were asked for. "
+    f"{analysis.INTERVALS} An image is resampled with the scores of all the models on it.",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricsSettings(Settings):
+    """Which metrics measure the same thing.
+
+    Args:
+        models: Whose scores are correlated. Each a MODEL, as `saltrain evaluate` takes it.
+        metrics: By default auc_judd auc_borji sauc fn_auc nss ig cc sim emd kl, less those that the data cannot
+            support.
+        orient: Negate the metrics on which lower is better, so that their sign alone does not set them apart.
+        clusters: How many to cut the metrics into.
+    """
+
+    models: list[str]
+    metrics: list[str] | None = None
+    orient: bool = True
+    clusters: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        analysis.require_distinct("models", self.models)
+        if self.metrics is not None:
+            analysis.require_distinct("metrics", self.metrics, 2)
+        analysis.require_positive("clusters", self.clusters)
+
+
+class Metrics(Study[MetricsSettings]):
+    settings_type = MetricsSettings
+    growable = ("models",)
+
+    @lazy
+    def contest(self) -> Contest:
+        settings = self.settings
+        scoring = Scoring(settings.metrics, settings.protocol, contextual=False, seed=settings.seed)
+        return Contest(self.data, load_models(settings.models, settings.device), scoring, USUAL_METRICS)
+
+    def check(self) -> None:
+        data = self.contest.data
+        if (count := len(self.contest.evaluator.truth.pixels if data.catalog.has_points else data)) < LEAST_IMAGES:
+            raise InputError(
+                f"The metrics study needs {LEAST_IMAGES} or more images to score, and has {count}. "
+                "Raise --data.limit or choose another --data.split."
+            )
+
+    def cells(self) -> list[Cell]:
+        return self.contest.cells()
+
+    def compute(self, cell: Cell) -> Frames:
+        contest = self.contest
+        scores = contest.scores(contest.models[cell.factors["model"]], analysis.images_of(cell, contest.data))
+        return {"scores": scores[["model", "image", "metric", "value"]]}
+
+    def conclude(self, results: Mapping[Cell, Frames]) -> Outcome:
+        scores, notes = analysis.gathered(results, "scores").dropna(), list(self.contest.notes)
+        grid = scores.pivot(index=["image", "model"], columns="metric", values="value")
+        grid = grid[[name for name in self.contest.metrics if name in grid]].dropna()
+        varying = [str(name) for name in grid if grid[name].nunique() > 1]
+        if constant := [name for name in self.contest.metrics if name not in varying]:
+            notes.append(f"Left out for having no scores that differ: {listing(constant, 20)}.")
+        if len(varying) < 2:
+            raise InputError(f"Fewer than two metrics can be correlated. {notes[-1]} Add to --models.")
+        grid = grid[varying]
+        if self.settings.orient and (turned := [name for name in varying if merit(name) < 0]):
+            grid = grid * [merit(name) for name in varying]
+            notes.append(f"Negated, so that higher is better on every metric: {joined(turned)}.")
+
+        estimates, images = resampled_spearman(grid, self.settings.seed), len(grid.index.unique("image"))
+        rows = [
+            (varying[i], varying[j], *resampled_interval(estimates[:, i, j], images))
+            for i, j in product(range(len(varying)), repeat=2)
+        ]
+        tables = {
+            "results": pd.DataFrame(rows, columns=["other", "metric", *INTERVAL_COLUMNS]),
+            "scores": scores,
+            "eigenvalues": eigenvalues(estimates, images),
+            "mds": layout(estimates[0], varying, self.settings.clusters),
+        }
+        facts = analysis.facts(self.contest.data, self.settings, models=self.settings.models)
+        return Outcome(tables, Page("How the metrics relate", finding(tables), _sections(tables), METHOD, facts, notes))
+
+
+def resampled_spearman(grid: pd.DataFrame, seed: int) -> np.ndarray:
+    """The correlation matrix of the columns, for the images as they are and then for each resample of them."""
+    images, ids = pd.factorize(grid.index.get_level_values("image"))
+    places = [np.unique(values, return_inverse=True)[1] for values in grid.to_numpy().T]
+    matrices = []
+    for counts in image_weights(len(ids), seed):
+        # Repeating a row only widens its tie, so no resample has to be sorted.
+        weights = counts[images].astype(float)
+        ties = [np.bincount(place, weights) for place in places]
+        ranks = np.array([(tie.cumsum() - tie / 2)[place] for tie, place in zip(ties, places, strict=True)])
+        ranks -= weights.sum() / 2
+        products = (ranks * weights) @ ranks.T  # sums of quarters, and so exact in any order
+        scale = np.sqrt(np.outer(products.diagonal(), products.diagonal()))
+        matrices.append(products / np.where(scale > 0, scale, np.nan))
+    return np.array(matrices).clip(-1, 1)
+
+
+def eigenvalues(matrices: np.ndarray, images: int) -> pd.DataFrame:
+    values = np.linalg.eigvalsh(matrices[np.isfinite(matrices).all(axis=(1, 2))])[:, ::-1].clip(min=0)
+    table = pd.DataFrame([resampled_interval(column, images) for column in values.T], columns=INTERVAL_COLUMNS)
+    table.insert(0, "component", range(1, len(table) + 1))
+    return table.assign(cumulative_share=table["mean"].cumsum() / len(table))
+
+
+def layout(correlations: np.ndarray, names: list[str], clusters: int) -> pd.DataFrame:
+    """Each metric's cluster and its place by classical scaling, with the members of a cluster together."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from scipy.spatial.distance import squareform
+
+    squared = 2 * (1 - correlations)
+    centring = np.eye(len(names)) - 1 / len(names)
+    values, vectors = np.linalg.eigh(-centring @ squared @ centring / 2)
+    places = (vectors * np.sqrt(values.clip(min=0)))[:, :-3:-1]
+    places *= np.sign(places[np.abs(places).argmax(axis=0), [0, 1]])  # an eigenvector's sign is arbitrary
+    found = fcluster(linkage(squareform(np.sqrt(squared), checks=False), "average"), clusters, "maxclust")
+    table = pd.DataFrame({"metric": names, "cluster": pd.factorize(found)[0] + 1, "x": places[:, 0], "y": places[:, 1]})
+    return table.sort_values("cluster", kind="stable")
+
+
+def _sections(tables: Frames) -> list[Section]:
+    order = tables["mds"]["metric"].tolist()
+    rows = analysis.ordered(tables["results"], other=order, metric=order)
+    # A space keeps off the arrow for "lower is better", which is not so of a correlation.
+    rows = rows.assign(other=rows["other"] + " ", metric=rows["metric"] + " ")
+    caption = "Spearman's correlation between the metrics' scores of single images."
+    matrix = Figure("correlations", caption, figures.heat_map(rows, "other", "metric", centre=0))
+    numbers = Table("correlations", caption, wide(rows, "other", digits=2).rename(columns={"other": "metric"}), True)
+    places = tables["mds"].assign(metric=tables["mds"]["metric"] + " ")
+    drawn = figures.scatter(places, "x", "y", "metric", "cluster", "first axis", "second axis", equal=True)
+    spectrum = tables["eigenvalues"]
+    shown = wide(spectrum.assign(metric="eigenvalue"), "component")
+    shown["cumulative share"] = spectrum["cumulative_share"]
+    caption = "The eigenvalues of the correlation matrix, which sum to the number of metrics."
+    scree = Figure("eigenvalues", caption, figures.curves(spectrum, "component", y_label="eigenvalue"))
+    return [
+        Section("Correlations", items=[matrix, numbers]),
+        Section("A map of the metrics", items=[Figure("mds", "Metrics that lie close together agree.", drawn)]),
+        Section("How many things they measure", items=[scree, Table("eigenvalues", caption, shown, folded=True)]),
+    ]
+
+
+def finding(tables: Frames) -> str:
+    groups = [f"({', '.join(rows['metric'])})" for _, rows in tables["mds"].groupby("cluster")]
+    means = tables["results"].set_index(["other", "metric"])["mean"]
+    pairs = means.loc[list(combinations(tables["results"]["metric"].unique(), 2))].sort_values(kind="stable")
+    least, most = (f"{number(pairs.iloc[i], 2)} ({joined(pairs.index[i])})" for i in (0, -1))
+    if len(pairs) == 1:
+        return f"The two metrics correlate at {most}."
+    share = tables["eigenvalues"]["cumulative_share"].iloc[0]
+    return (
+        f"The metrics cluster as {joined(groups)}; their correlations run from {least} to {most}, and the first "
+        f"component holds {share:.0%} of their variance."
+    )
+
+
+STUDY = Metrics

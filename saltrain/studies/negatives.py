@@ -1,0 +1,178 @@
+"""The negatives of sauc and fn_auc (Jia and Bruce 2020, figures 6, 7 and 9)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from saltrain.datasets.ground_truth import GroundTruth, ImageTruth
+from saltrain.evaluation.negatives import quality_by_image
+from saltrain.evaluation.settings import Scoring
+from saltrain.evaluation.statistics import summarize
+from saltrain.gaze.density import blur_points
+from saltrain.metrics.conventions import Search
+from saltrain.report import figures
+from saltrain.report.overlays import overlay, shrunk
+from saltrain.report.page import Figure, Item, Page, Section, Table, number, wide
+from saltrain.studies import analysis
+from saltrain.studies.base import Cell, Frames, Outcome, Settings, Study
+from saltrain.studies.contest import BLOCK, Contest, load_models
+from saltrain.support.errors import InputError
+from saltrain.support.lazy import lazy
+
+DIFFERENCE = "fn_auc - sauc"
+PICTURE_SIDE = 320
+METHOD = (
+    "sauc takes its negatives from the fixations of all the other images, and fn_auc from those of the K images whose "
+    "densities correlate least with the image's own. With K one less than the number of images, they are the same.",
+    "Beta is the AUC of the centre map with the negatives as fixations: high when they cancel a centre bias. Gamma is "
+    "the AUC of the negatives' density at the true fixations: low when they keep clear of those. The ratio is gamma "
+    f"over beta in each image, and the K with the least mean is preferred. {analysis.INTERVALS}",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NegativesSettings(Settings):
+    """The negatives of sauc and fn_auc.
+
+    Args:
+        models: Scored on both. The first is the one in the pictures.
+        ks: Numbers of neighbours to judge. Those that the set is too small for are left out.
+        fn_k: The number of neighbours for the scores and the pictures.
+        fn_search: fast takes the first images that correlate below 0 instead of the least correlated.
+        examples: How many images to show.
+    """
+
+    models: list[str]
+    ks: list[int]
+    fn_k: int = 5
+    fn_search: Search = "exhaustive"
+    examples: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        analysis.require_distinct("models", self.models)
+        analysis.require_positive("ks", *self.ks)
+        analysis.require_positive("examples", self.examples)
+
+
+class Negatives(Study[NegativesSettings]):
+    settings_type = NegativesSettings
+    growable = ("models",)
+
+    @lazy
+    def contest(self) -> Contest:
+        settings = self.settings
+        scoring = Scoring(
+            ["sauc", "fn_auc"], settings.protocol, False, settings.fn_k, settings.fn_search, seed=settings.seed
+        )
+        return Contest(self.data, load_models(settings.models, settings.device), scoring)
+
+    @property
+    def everyone(self) -> int:
+        """The K at which the negatives are those of sauc."""
+        return len(self.contest.evaluator.truth.pixels) - 1
+
+    @lazy
+    def ks(self) -> list[int]:
+        return sorted({k for k in [*self.settings.ks, self.settings.fn_k] if k <= self.everyone})
+
+    @lazy
+    def truth(self) -> GroundTruth:
+        return GroundTruth(self.contest.data, self.settings.protocol, self.ks[-1], self.settings.fn_search)
+
+    def check(self) -> None:
+        analysis.require_points(self.data, "negatives")
+        if self.settings.models[0] == "inter_observer":
+            raise InputError("The first of --models is drawn, and inter_observer has no one map. Put another first.")
+        _ = self.contest
+
+    def cells(self) -> list[Cell]:
+        data = self.contest.data
+        return analysis.blocks(data, BLOCK, "negatives", data.content_digest) + self.contest.cells("model ")
+
+    def compute(self, cell: Cell) -> Frames:
+        contest, stimuli = self.contest, analysis.images_of(cell, self.contest.data)
+        if "model" in cell.factors:
+            scores = contest.scores(contest.models[cell.factors["model"]], stimuli)
+            return {"scores": scores[["model", "image", "metric", "value"]]}
+        ids = [stimulus.id for stimulus in stimuli if stimulus.id in self.truth.pixels]
+        quality = quality_by_image(self.truth, ids, sorted({*self.ks, self.everyone}))
+        return {"quality": quality.melt(["image", "k"], var_name="metric")}
+
+    def conclude(self, results: Mapping[Cell, Frames]) -> Outcome:
+        seed, quality = self.settings.seed, analysis.gathered(results, "quality").sort_values("k", kind="stable")
+        both = analysis.gathered(results, "scores").pivot(index=["model", "image"], columns="metric", values="value")
+        both = both[["sauc", "fn_auc"]].assign(**{DIFFERENCE: both["fn_auc"] - both["sauc"]}).dropna().reset_index()
+        both = both.sort_values(DIFFERENCE, key=np.abs, ascending=False, kind="stable").rename_axis(columns=None)
+        both = analysis.ordered(both, model=self.settings.models)
+        tables = {
+            "results": summarize(quality, ["k", "metric"], seed),
+            "quality": quality,
+            "models": summarize(both.melt(["model", "image"], var_name="metric"), ["model", "metric"], seed),
+            "differences": both.rename(columns={DIFFERENCE: "difference"}),
+        }
+        sections = [self._quality(tables["results"]), self._pictures(both), self._models(tables)]
+        facts = analysis.facts(self.contest.data, self.settings, K=self.settings.fn_k, search=self.settings.fn_search)
+        finding = self._finding(tables)
+        return Outcome(
+            tables, Page("The negatives of shuffled AUCs", finding, sections, METHOD, facts, self.contest.notes)
+        )
+
+    def _quality(self, rows: pd.DataFrame) -> Section:
+        own = rows[rows["k"].isin(self.ks)].assign(negatives="fn_auc")
+        pool = rows[rows["k"] == self.everyone].assign(negatives="sauc")
+        caption = "Good negatives have a high beta and a low gamma, and so a low ratio."
+        figure = figures.curves(own, "k", "negatives", x_label="neighbours K", levels=pool)
+        table = wide(pd.concat([own, pool]), ["negatives", "k"]).rename(columns={"k": "K"})
+        return Section(
+            "How many neighbours?", items=[Figure("quality", caption, figure), Table("quality", caption, table)]
+        )
+
+    def _pictures(self, both: pd.DataFrame) -> Section:
+        name, truth = both["model"].iloc[0], self.contest.evaluator.truth
+        model, by_id = self.contest.models[name], {stimulus.id: stimulus for stimulus in truth.data}
+        shown = both[both["model"] == name].head(self.settings.examples)
+        grid, titles = [], []
+        for row in shown.to_dict("records"):
+            own = ImageTruth(truth, stimulus := by_id[row["image"]])
+            maps = [blur_points(points, truth.sigma) for points in (own.fixations, own.pool, own.farthest)]
+            predicted = model.finish(model.from_stimulus(stimulus, truth), stimulus.shape)
+            picture = shrunk(stimulus.image(), PICTURE_SIDE)
+            grid.append(
+                [picture, *(overlay(picture, values) for values in [*maps, predicted.beside(own.density).grid])]
+            )
+            titles.append(
+                f"{figures.short(stimulus.id)}\nsauc {number(row['sauc'], 2)}\nfn_auc {number(row['fn_auc'], 2)}"
+            )
+        columns = ["image", "fixations", "negatives of sauc", "negatives of fn_auc", figures.short(name)]
+        caption = f"The images on which the two scores of {name} differ most. Points are drawn as their density."
+        figure = Figure("negatives", caption, figures.pictures(grid, columns, titles))
+        return Section("Where the negatives lie", items=[figure])
+
+    def _models(self, tables: Frames) -> Section:
+        summary, caption = tables["models"], f"Each model under both kinds of negatives, with K = {self.settings.fn_k}."
+        drawn = figures.dots(summary[summary["metric"] != DIFFERENCE], "model", "metric", None, "AUC", reference=0.5)
+        most = tables["differences"].groupby("model", sort=False).head(self.settings.examples)
+        items: list[Item] = [
+            Figure("models", caption, drawn),
+            Table("models", caption, wide(summary, "model")),
+            Table("differences", "For each model, the images on which the scores differ most.", most, folded=True),
+        ]
+        return Section("What it does to the scores", items=items)
+
+    def _finding(self, tables: Frames) -> str:
+        ratios = tables["results"][tables["results"]["metric"] == "ratio"].set_index("k")["mean"]
+        best, fn_k = self.ks[ratios.loc[self.ks].argmin()], self.settings.fn_k
+        usual = f"{number(ratios[fn_k])} at K = {fn_k} and " * (best != fn_k)
+        shifts = tables["models"][tables["models"]["metric"] == DIFFERENCE].set_index("model")["mean"]
+        moved = str(shifts.abs().idxmax())
+        return (
+            f"Of the numbers of neighbours tried, K = {best} gives the least gamma / beta, {number(ratios[best])}, "
+            f"against {usual}{number(ratios[self.everyone])} for the negatives of sauc; fn_auc and sauc differ most "
+            f"for {moved}, whose fn_auc is {number(abs(shifts[moved]))} {'lower' if shifts[moved] < 0 else 'higher'}."
+        )
+
+
+STUDY = Negatives

@@ -1,0 +1,257 @@
+"""How many observers of each source it takes to predict the eye data (Tavakoli et al. 2017, figure 4)."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from saltrain.datasets.ground_truth import ImageTruth
+from saltrain.datasets.loading import with_truth
+from saltrain.datasets.records import Dataset, Stimulus
+from saltrain.evaluation.evaluator import Evaluator
+from saltrain.evaluation.settings import Scoring
+from saltrain.evaluation.statistics import compare, summarize
+from saltrain.report import figures
+from saltrain.report.page import Figure, Item, Page, Section, Table, joined, merit, number, wide
+from saltrain.studies import analysis
+from saltrain.studies.base import Cell, Frames, Outcome, Settings, Study
+from saltrain.studies.crowd import Crowd, Subgroup, attainable, head_count, require_observers, scored, usual_head_count
+from saltrain.support.errors import InputError, listing
+from saltrain.support.lazy import lazy
+from saltrain.support.threads import map_in_threads
+
+BLOCK = 50
+HELD_OUT, ALL = "held_out", "all"
+FLAT = 0.01
+METHOD = (
+    "Each repeat shuffles an image's observers, and the density of the first so many is the prediction. An image with "
+    "fewer gives all that it has, and a curve ends at its source's median number. An image's score is the mean over "
+    "repeats.",
+    "Against held-out observers, each repeat sets some of the ground truth's observers aside. Every source predicts "
+    "those same people, and their own source's curve is drawn from the rest. Against all observers, as published, that "
+    "curve is scored on its own points: it is an upper bound, and no other source can reach its end.",
+    "A source's worth is read off the ground truth's own held-out curve by linear interpolation. A curve is flat from "
+    f"the least count after which it stays within {FLAT:.0%} of its last value. {analysis.INTERVALS}",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObserversSettings(Settings):
+    """How many observers of each source it takes to predict those of --data.source.
+
+    Args:
+        sources: Whose observers predict, besides those of --data.source. By default all that the dataset has.
+        metrics: From `saltrain list metrics`.
+        counts: How many observers of another source make a density.
+        own_counts: How many observers of --data.source do.
+        held_out: How many of its observers are set aside as the ground truth. By default a third.
+        repeats: Draws on each image, for each of the counts.
+    """
+
+    sources: list[str] | None = None
+    metrics: list[str]
+    counts: list[int]
+    own_counts: list[int]
+    held_out: int | None = None
+    repeats: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for option in ("counts", "own_counts"):
+            analysis.require_distinct(option, getattr(self, option))
+            analysis.require_positive(option, *getattr(self, option))
+        analysis.require_positive("held_out", self.held_out)
+        analysis.require_positive("repeats", self.repeats)
+
+
+class Observers(Study[ObserversSettings]):
+    settings_type = ObserversSettings
+    growable = ("sources",)
+    default_split = "all"
+
+    @lazy
+    def sets(self) -> dict[str, Dataset]:
+        sources = analysis.chosen_sources(self.data, self.settings.sources)
+        return {source: with_truth(self.data, source, self.data.sigma) for source in sources}
+
+    @lazy
+    def evaluator(self) -> Evaluator:
+        settings = self.settings
+        return Evaluator(self.data, Scoring(settings.metrics, settings.protocol, contextual=False, seed=settings.seed))
+
+    @lazy
+    def panel(self) -> int:
+        """How many observers the ground truth usually has."""
+        return usual_head_count(self.data, 2)
+
+    @property
+    def held_out(self) -> int:
+        return self.settings.held_out or max(self.panel // 3, 1)
+
+    def check(self) -> None:
+        require_observers(self.data, "observers", 2)
+        for source, data in self.sets.items():
+            require_observers(data, "observers", 1)
+            if not any(self._serves(stimulus, source) for stimulus in data):
+                raise InputError(
+                    f"No image has both an observer of {source} and two of {self.data.source}. "
+                    "Choose the others with --sources."
+                )
+        if self.held_out >= self.panel:
+            raise InputError(f"--held_out must be below the {self.panel} observers of an image, got {self.held_out}.")
+        _ = self.evaluator
+
+    def _serves(self, stimulus: Stimulus, source: str) -> bool:
+        return head_count(stimulus.fixations(self.data.source)) > 1 and head_count(stimulus.fixations(source)) > 0
+
+    def cells(self) -> list[Cell]:
+        return [
+            cell
+            for source, data in self.sets.items()
+            for cell in analysis.blocks(data, BLOCK, source, data.content_digest, source=source)
+        ]
+
+    def compute(self, cell: Cell) -> Frames:
+        source, settings = cell.factors["source"], self.settings
+        if source == self.data.source:
+            most = {HELD_OUT: self.panel - self.held_out, ALL: self.panel}
+            counts = {truth: attainable(settings.own_counts, most[truth]) for truth in most}
+        else:
+            counts = dict.fromkeys((HELD_OUT, ALL), attainable(settings.counts, usual_head_count(self.sets[source], 1)))
+        stimuli = [stimulus for stimulus in analysis.images_of(cell, self.data) if self._serves(stimulus, source)]
+        images = map_in_threads(lambda stimulus: list(self._trials(stimulus, source, counts)), stimuli)
+        columns = ["truth", "source", "observers", "image", "metric"]
+        table = pd.DataFrame([row for rows in images for row in rows], columns=[*columns, "value"])
+        return {"scores": table.groupby(columns, sort=False)["value"].mean().reset_index()}
+
+    def _trials(
+        self, stimulus: Stimulus, source: str, counts: dict[str, list[int]]
+    ) -> Iterator[tuple[str, str, int, str, str, float]]:
+        evaluator, seed = self.evaluator, self.settings.seed
+        panel, crowd = (Crowd(data, stimulus, evaluator.truth.once_each) for data in (self.data, self.sets[source]))
+        whole, kept = ImageTruth(evaluator.truth, stimulus), max(panel.size - self.held_out, 1)
+        most = {HELD_OUT: kept if source == self.data.source else crowd.size, ALL: crowd.size}
+        for repeat in range(self.settings.repeats):
+            truths = {HELD_OUT: Subgroup(whole, panel.pixels(panel.shuffled(seed, repeat)[kept:])), ALL: whole}
+            # The panel's own source is shuffled in the same order, so its first `kept` are not held out.
+            order = crowd.shuffled(seed, repeat)
+            densities: dict[int, np.ndarray] = {}
+            for name, truth in truths.items():
+                for count in counts[name]:
+                    if (size := min(count, most[name])) not in densities:
+                        densities[size] = crowd.density(order[:size])
+                    for score in scored(evaluator, densities[size], truth):
+                        yield name, source, count, stimulus.id, *score
+
+    def conclude(self, results: Mapping[Cell, Frames]) -> Outcome:
+        scores = analysis.ordered(analysis.gathered(results, "scores"), truth=[HELD_OUT, ALL])
+        summary = summarize(scores, ["truth", "source", "observers", "metric"], self.settings.seed)
+        tables = {"results": summary, "scores": scores.dropna(), "ends": ends(summary, self.data.source)}
+        if len(self.sets) > 1:
+            tables["gaps"] = gaps(scores, self.data.source, self.settings.seed)
+        return Outcome(tables, self._page(tables))
+
+    def _page(self, tables: Frames) -> Page:
+        own = self.data.source
+        headings = {
+            HELD_OUT: (
+                f"Against {self.held_out} held-out {own} observers",
+                "No prediction contains the people it is scored on, so the curves compare fairly.",
+            ),
+            ALL: (
+                f"Against all {self.panel} {own} observers",
+                f"The published design. The {own} curve is scored on its own points, so it is an upper bound.",
+            ),
+        }
+        sections = []
+        for truth, (title, text) in headings.items():
+            rows = tables["results"][tables["results"]["truth"] == truth]
+            caption = f"The density of so many random observers, a{title[1:]}."
+            items: list[Item] = [Figure(truth, caption, figures.curves(rows, "observers", "source"))]
+            shown = tables["ends"][tables["ends"]["truth"] == truth].drop(columns="truth").dropna(axis=1, how="all")
+            explained = "Where each curve ends, and the count from which it is flat."
+            if "gaps" in tables:
+                gap = tables["gaps"][tables["gaps"]["truth"] == truth]
+                shown = shown.merge(gap[["source", "metric"]].assign(gap=analysis.estimates(gap)), how="left")
+                explained += f" The gap is its end less that of {own}, paired by image."
+                explained += f" Its worth is in {own} observers." * ("worth" in shown)
+            items.append(Table(f"{truth}_ends", explained, shown.rename(columns={"flat_from": "flat from"})))
+            items.append(Table(truth, caption, wide(rows, ["source", "observers"], best=False), folded=True))
+            sections.append(Section(title, text, items))
+        notes = [
+            f"{source}: left out for lack of observers: {listing(few)}."
+            for source in self.sets
+            if (few := [stimulus.id for stimulus in self.data if not self._serves(stimulus, source)])
+        ]
+        facts = analysis.facts(self.data, self.settings, repeats=self.settings.repeats)
+        return Page("The number of observers", finding(tables, own), sections, METHOD, facts, notes)
+
+
+def worth(score: float, curve: pd.DataFrame) -> float:
+    """The count at which `curve` first reaches `score`. Infinite where that lies beyond one of its ends."""
+    sign, counts = merit(curve["metric"].iloc[0]), curve["observers"].to_numpy()
+    values, score = sign * curve["mean"].to_numpy(), sign * score
+    if np.isnan(score) or np.isnan(values).any():
+        return np.nan
+    if not values[0] <= score <= values.max():
+        return np.inf if score > values[0] else -np.inf
+    reached = int((values >= score).argmax())
+    step = slice(max(reached - 1, 0), reached + 1)
+    return float(np.interp(score, values[step], counts[step]))
+
+
+def ends(summary: pd.DataFrame, own: str) -> pd.DataFrame:
+    """Each curve's last point, the count from which it is flat, and its `worth` in observers of the source `own`."""
+    curves = dict(iter(summary.groupby(["truth", "source", "metric"], sort=False)))
+    rows = []
+    for (truth, source, metric), curve in curves.items():
+        count, last = curve["observers"].iloc[-1], curve["mean"].iloc[-1]
+        flat = np.logical_and.accumulate(np.isclose(curve["mean"], last, rtol=FLAT, atol=0)[::-1]).sum()
+        equal = None
+        if truth == HELD_OUT and source != own:
+            scale = curves[HELD_OUT, own, metric]
+            beyond = {
+                -np.inf: f"fewer than {scale['observers'].min()}",
+                np.inf: f"more than {scale['observers'].max()}",
+            }
+            equal = beyond.get(value := worth(last, scale), number(value, 1))
+        rows.append((truth, source, count, metric, last, curve["observers"].iloc[-max(flat, 1)], equal))
+    return pd.DataFrame(rows, columns=["truth", "source", "observers", "metric", "score", "flat_from", "worth"])
+
+
+def gaps(scores: pd.DataFrame, own: str, seed: int) -> pd.DataFrame:
+    """The end of each other source's curve less that of `own`, paired by image."""
+    last = scores[scores["observers"] == scores.groupby(["truth", "source"])["observers"].transform("max")]
+    last = last.rename(columns={"source": "model"})
+    found = [
+        compare(pd.concat([other, part[part["model"] == own]]), seed).assign(truth=truth)
+        for truth, part in last.groupby("truth", sort=False)
+        for source, other in part.groupby("model", sort=False)
+        if source != own
+    ]
+    table = pd.concat(found, ignore_index=True).rename(columns={"model": "source", "difference": "mean"})
+    return table[["truth", "source", "other", "metric", "mean", "low", "high", "n", "p"]]
+
+
+def finding(tables: Frames, own: str) -> str:
+    held = tables["ends"][tables["ends"]["truth"] == HELD_OUT]
+    if "gaps" not in tables:
+        curves = tables["results"][tables["results"]["truth"] == HELD_OUT]
+        first = curves.drop_duplicates("metric").set_index("metric")["mean"]
+        moves = [f"{m} goes from {number(first[m])} to {number(s)}" for m, s in held[["metric", "score"]].to_numpy()]
+        span = f"From {curves['observers'].min()} to {curves['observers'].max()} {own} observers"
+        return f"{span}, {joined(moves)} against held-out ones."
+    others = held[held["source"] != own]
+    source, count = others.iloc[others["observers"].argmax()][["source", "observers"]]
+    rows = others[others["source"] == source]
+    worths = joined([f"{equal} by {metric}" for metric, equal in rows[["metric", "worth"]].to_numpy()])
+    flat = rows["flat_from"].max()
+    trend = f"stay within {FLAT:.0%} of that from {flat} on" if flat < count else "have not levelled off before that"
+    return (
+        f"At predicting held-out {own} observers, {count} {source} observers are worth this many {own} observers: "
+        f"{worths}; their scores {trend}."
+    )
+
+
+STUDY = Observers

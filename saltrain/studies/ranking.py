@@ -1,0 +1,150 @@
+"""Models ranked on each dataset and source (Tavakoli et al. 2017, tables 4 and 5; Gide et al., table II)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from saltrain.datasets.loading import read_catalog, select, with_truth
+from saltrain.datasets.records import Dataset
+from saltrain.datasets.spec import DataSpec
+from saltrain.evaluation.evaluator import WHOLE_IMAGE
+from saltrain.evaluation.settings import Scoring
+from saltrain.evaluation.statistics import summarize
+from saltrain.gaze.regions import OVERALL
+from saltrain.models.base import Model
+from saltrain.studies import analysis, ranks
+from saltrain.studies.base import Cell, Frames, Outcome, Settings, Study
+from saltrain.studies.contest import Contest, load_models, sees_pixels
+from saltrain.studies.held_out import usual_tests
+from saltrain.studies.ranking_page import ranking_page
+from saltrain.support.errors import InputError, listing
+from saltrain.support.lazy import lazy
+from saltrain.training.plan import as_spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankingSettings(Settings):
+    """Models ranked on each dataset and source.
+
+    Args:
+        models: Each a MODEL, as `saltrain evaluate` takes it.
+        metrics: A model's rank is the mean of its ranks on those of these that every dataset supports.
+        further_metrics: Scored and compared where a dataset supports them, but no part of the rank.
+        sources: To compare with --data.source. By default all that the dataset has.
+        datasets: Further ones, each NAME, NAME:SOURCE or a mapping of data options. With null, toronto where it is
+            installed.
+        contextual: Also find the best model for each attribute, where a dataset has regions.
+    """
+
+    models: list[str]
+    metrics: list[str]
+    further_metrics: list[str] = field(default_factory=list)
+    sources: list[str] | None = None
+    datasets: list[str | DataSpec] | None = None
+    contextual: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        analysis.require_distinct("models", self.models, 2)
+        analysis.require_distinct("metrics", self.metrics)
+        Scoring(self.metrics + self.further_metrics)
+
+
+class Ranking(Study[RankingSettings]):
+    settings_type = RankingSettings
+    growable = ("models", "sources", "datasets")
+
+    @lazy
+    def sets(self) -> dict[ranks.Key, Dataset]:
+        data, sources = self.data, analysis.chosen_sources(self.data, self.settings.sources)
+        found = {(data.name, source): with_truth(data, source, data.sigma) for source in sources}
+        for entry in self.settings.datasets or ():
+            spec = as_spec(entry, data.spec)
+            if isinstance(entry, str) and spec.name == data.name:
+                raise InputError(f"--datasets names {entry}, the study's own data. Choose its sources with --sources.")
+            other, name = select(read_catalog(spec), spec), spec.name
+            if isinstance(entry, str) and (name, other.source) in found:
+                raise InputError(f"--datasets names {entry} more than once. Leave the repeats out.")
+            while not isinstance(entry, str) and any(name == taken for taken, _ in found):
+                name += "'"
+            found[name, other.source] = other
+        return found
+
+    @lazy
+    def models(self) -> dict[str, Model]:
+        return load_models(self.settings.models, self.settings.device)
+
+    @lazy
+    def contests(self) -> dict[ranks.Key, Contest]:
+        settings = self.settings
+        scoring = Scoring(None, settings.protocol, settings.contextual, seed=settings.seed)
+        metrics = settings.metrics + settings.further_metrics
+        return {key: Contest(data, self.models, scoring, metrics) for key, data in self.sets.items()}
+
+    @lazy
+    def deciding(self) -> list[str]:
+        """The same metrics for every ranking, or the rankings would differ for that reason alone."""
+        return [name for name in self.settings.metrics if all(name in c.metrics for c in self.contests.values())]
+
+    def check(self) -> None:
+        if self.settings.datasets is None:
+            portable = all(map(sees_pixels, self.models.values()))  # a folder of maps serves one dataset
+            self.settings = replace(self.settings, datasets=usual_tests(self.data) if portable else [])
+        for contest in self.contests.values():
+            if contest.data.catalog.has_points and not contest.evaluator.truth.pixels:
+                raise InputError(f"No image of {contest.data} has points. Choose another source or split.")
+        if not self.deciding:
+            notes = [note for contest in self.contests.values() for note in contest.evaluator.notes]
+            raise InputError(
+                f"None of {listing(self.settings.metrics)} can be scored on every dataset, so choose other --metrics, "
+                f"such as cc sim kl. {' '.join(dict.fromkeys(notes))}"
+            )
+
+    def cells(self) -> list[Cell]:
+        return [
+            cell
+            for (dataset, source), contest in self.contests.items()
+            for cell in contest.cells(f"{dataset} {source}: ", dataset=dataset, source=source)
+        ]
+
+    def compute(self, cell: Cell) -> Frames:
+        dataset, source, model = (cell.factors[name] for name in ("dataset", "source", "model"))
+        contest = self.contests[dataset, source]
+        scores = contest.scores(contest.models[model], analysis.images_of(cell, contest.data)).drop(columns="blur")
+        scores.insert(0, "source", source)
+        scores.insert(0, "dataset", dataset)
+        whole = scores["attribute"] == WHOLE_IMAGE
+        in_regions = scores[~whole & scores["metric"].isin(self.settings.metrics)]
+        return {"scores": scores[whole].drop(columns="attribute"), "contextual": in_regions}
+
+    def conclude(self, results: Mapping[Cell, Frames]) -> Outcome:
+        seed, models, sets = self.settings.seed, self.settings.models, ["dataset", "source"]
+        scores, in_regions = (analysis.gathered(results, name) for name in ("scores", "contextual"))
+        rankings = {
+            (str(dataset), str(source)): ranks.Ranks(part, models, self.deciding, seed)
+            for (dataset, source), part in scores.groupby(sets, sort=False)
+        }
+        summary = summarize(scores, [*sets, "model", "metric"], seed)
+        tables = {
+            "results": pd.concat([ranks.mean_ranks(rankings, models), summary], ignore_index=True),
+            "scores": scores.dropna(),
+            "spearman": ranks.spearman(rankings),
+            "concordance": ranks.concordance(rankings),
+        }
+        if len(in_regions):
+            names = [name for data in self.sets.values() for name in data.catalog.attributes or ()]
+            in_regions = analysis.ordered(in_regions, attribute=[*dict.fromkeys(names), *OVERALL])
+            tables["contextual"] = summarize(in_regions, [*sets, "model", "attribute", "metric"], seed)
+            tables["best"] = ranks.best_models(in_regions, seed)
+        tables = {name: table for name, table in tables.items() if len(table)}
+
+        notes = [f"{dataset}: {note}" for (dataset, _), contest in self.contests.items() for note in contest.notes]
+        facts: dict[str, object] = {" ".join(key): repr(contest.data) for key, contest in self.contests.items()}
+        facts |= {"ranked by": self.deciding, "protocol": self.settings.protocol, "seed": seed}
+        if any(data.name == "scenes" for data in self.sets.values()):
+            notes.append("scenes is generated data.")
+        return Outcome(tables, ranking_page(tables, self.deciding, facts, list(dict.fromkeys(notes))))
+
+
+STUDY = Ranking
