@@ -1,7 +1,8 @@
 """Times `saltrain fit` on OSIE beside a plain Lightning loop of the paper's recipe.
 
-The readout runs are whole commands, from an empty cache and then from the warm one. The two versions of the paper's
-recipe are timed on 40 training and 8 validation images, which is 8% of an epoch, and extrapolated to 10 epochs.
+The readout runs are whole commands, from an empty cache and then from the warm one. On a CPU the two versions of the
+paper's recipe are timed on 40 training and 8 validation images, which is 8% of an epoch, and extrapolated to 10 epochs.
+On a GPU `paper` runs to its end, and the plain loop, with 8 loader processes, has its second epoch stand for nine.
 """
 
 import os
@@ -17,8 +18,9 @@ import pandas as pd
 import pytorch_lightning as pl
 import timm
 import torch
-from peer import Peer
+from peer import METRICS, Peer
 from PIL import Image
+from pytorch_lightning.callbacks import LambdaCallback
 from scipy.ndimage import gaussian_filter
 from torch.nn import functional
 
@@ -75,14 +77,21 @@ class Plain(pl.LightningModule):
         return torch.optim.SGD(self.parameters(), 0.1, momentum=0.9, weight_decay=1e-4)
 
 
-def plain_seconds() -> float:
-    train, val = (
-        saltrain.load_dataset("osie", split=s, limit=n) for s, n in (("train", TRAIN_IMAGES), ("val", VAL_IMAGES))
+def plain_seconds(train_images: int, val_images: int, epochs: int = 1, workers: int = 0) -> np.ndarray:
+    """The time of each epoch, with its validation."""
+    train, val, few = (
+        saltrain.load_dataset("osie", split=split, limit=limit)
+        for split, limit in (("train", train_images), ("val", val_images), ("val", 2))
     )
-    Peer(val, {stimulus.id: np.ones(stimulus.shape, np.float32) for stimulus in val}).scores()  # compiles
-    module, loaders = Plain(val), [torch.utils.data.DataLoader(PlainSamples(data), 8) for data in (train, val)]
+    Peer(few, {stimulus.id: np.ones(stimulus.shape, np.float32) for stimulus in few}).scores()  # compiles
+    loaders = [
+        torch.utils.data.DataLoader(PlainSamples(data), 8, num_workers=workers, persistent_workers=workers > 0)
+        for data in (train, val)
+    ]
+    module, moments = Plain(val), []
     trainer = pl.Trainer(
-        max_epochs=1,
+        max_epochs=epochs,
+        callbacks=[LambdaCallback(on_train_epoch_end=lambda *_: moments.append(time.perf_counter()))],
         devices=1,
         logger=False,
         enable_checkpointing=False,
@@ -90,9 +99,9 @@ def plain_seconds() -> float:
         enable_model_summary=False,
         num_sanity_val_steps=0,
     )
-    started = time.perf_counter()
+    moments.append(time.perf_counter())
     trainer.fit(module, *loaders)
-    return time.perf_counter() - started
+    return np.diff(moments)
 
 
 def fit(options: str, out: Path) -> float:
@@ -106,20 +115,35 @@ def fit(options: str, out: Path) -> float:
     return seconds
 
 
+def on_cpu(runs: Path) -> None:
+    cold = fit("--data.source eye --data.sigma 24 --logger wandb", runs / "eye")
+    for source, sigma in (("mouse_amt", 24), ("mouse_lab", 24), ("eye", 10)):
+        fit(f"--data.source {source} --data.sigma {sigma} --logger wandb", runs / f"{source}_{sigma}")
+    short = f"--data.limit {TRAIN_IMAGES} --trainer.limit_val_batches 1 --trainer.max_epochs 1"
+    fit(f"--config paper {short}", runs / "paper")
+    paper = pd.read_csv(runs / "paper/metrics.csv")["seconds"].item() * TO_TEN_EPOCHS
+    plain = plain_seconds(TRAIN_IMAGES, VAL_IMAGES).item() * TO_TEN_EPOCHS
+    print(f"10 epochs: plain loop {plain:.0f} s, paper {paper:.0f} s ({plain / paper:.2f}x)")
+    print(f"readout, cold: {cold:.0f} s ({plain / cold:.0f}x sooner than the plain loop)")
+
+
+def on_gpu(runs: Path) -> None:
+    first, second = plain_seconds(500, 100, epochs=2, workers=8)
+    plain = first + 9 * second
+    print(f"{torch.cuda.get_device_name()}: plain loop {plain:.0f} s, an epoch {second:.1f} s", flush=True)
+    alike = f"--val.contextual false --val.overlays 0 --val.metrics {' '.join(METRICS)}"
+    for name, options in (("paper", ""), ("paper_with_the_plain_scores", alike)):
+        seconds = fit(f"--config paper {options}", runs / name)
+        epoch, validation = pd.read_csv(runs / name / "metrics.csv")[["seconds", "seconds_validating"]].median()
+        print(f"{name}: {plain / seconds:.1f}x; an epoch {epoch:.2f} s, of which validation {validation / epoch:.1%}")
+    fit("", runs / "readout")
+
+
 def main() -> None:
     """The runs are kept in the folder that is given, if one is."""
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["SALTRAIN_CACHE"] = scratch
-        runs = Path(sys.argv[1] if sys.argv[1:] else scratch)
-        cold = fit("--data.source eye --data.sigma 24 --logger wandb", runs / "eye")
-        for source, sigma in (("mouse_amt", 24), ("mouse_lab", 24), ("eye", 10)):
-            fit(f"--data.source {source} --data.sigma {sigma} --logger wandb", runs / f"{source}_{sigma}")
-        short = f"--data.limit {TRAIN_IMAGES} --trainer.limit_val_batches 1 --trainer.max_epochs 1"
-        fit(f"--config paper {short}", runs / "paper")
-        paper = pd.read_csv(runs / "paper/metrics.csv")["seconds"].item() * TO_TEN_EPOCHS
-    plain = plain_seconds() * TO_TEN_EPOCHS
-    print(f"10 epochs: plain loop {plain:.0f} s, paper {paper:.0f} s ({plain / paper:.2f}x)")
-    print(f"readout, cold: {cold:.0f} s ({plain / cold:.0f}x sooner than the plain loop)")
+        (on_gpu if torch.cuda.is_available() else on_cpu)(Path(sys.argv[1] if sys.argv[1:] else scratch))
 
 
 if __name__ == "__main__":
