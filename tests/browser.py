@@ -33,7 +33,7 @@ def opened(*paths):
                 tab.evaluate("Promise.all([...document.images].map(image => image.decode()))")
                 assert tab.evaluate("document.documentElement.scrollWidth") <= size["width"], address
         yield tab
-    assert not faults
+    assert not faults, faults
 
 
 def check_page(*paths):

@@ -152,7 +152,9 @@ def dots(
         ax.xaxis.set_major_locator(MaxNLocator(4 if len(parts) > 3 else 5, steps=[1, 2, 5, 10]))
         ax.set(title="" if title is None else short(title), xlabel=x_label, ylim=(len(names) - 0.4, -0.6))
         ax.tick_params(axis="y", length=0)
-        ax.grid()
+        ax.grid(axis="x" if len(looks) > 1 else "both")
+        for row in range(0, len(names) * (len(looks) > 1), 2):
+            ax.axhspan(row - 0.5, row + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
     axes[0].set_yticks(range(len(names)), [short(name) for name in names])
     _legend(figure, looks, series)
     return figure
@@ -232,7 +234,7 @@ def scatter(
         ax.axline((middle, middle), slope=1, color=GREY, linewidth=0.7, linestyle="--")
     if equal:
         ax.set_aspect("equal", "datalim")
-    _legend(figure, looks, series)
+    _legend(figure, {name: look | {"linestyle": ""} for name, look in looks.items()}, series)
     if names:
         named = rows.dropna(subset=[x, y, names])
         place_labels(ax, named[[x, y]].to_numpy(float), [short(name) for name in named[names]])

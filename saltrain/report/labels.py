@@ -11,7 +11,7 @@ from matplotlib.transforms import Bbox
 from saltrain.report.style import GREY
 
 # In points.
-FONT_SIZE, DISTANCES = 7.5, (4, 12, 22, 34, 48, 64, 82)
+FONT_SIZE, DISTANCES = 7.5, (5, 12, 22, 34, 48, 64, 82)
 DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1), (0.8, 0.8), (-0.8, 0.8), (0.8, -0.8), (-0.8, -0.8))
 
 
@@ -23,7 +23,7 @@ def place_labels(ax: Axes, points: np.ndarray, names: Sequence[str]) -> None:
     scale = 72 / figure.dpi
     frame = Bbox(ax.bbox.get_points() * scale)
     centres = ax.transData.transform(points.reshape(-1, 2)) * scale
-    taken = [Bbox([centre - 2.5, centre + 2.5]) for centre in centres]
+    taken = [Bbox([centre - 3, centre + 3]) for centre in centres]
     for point, centre, name in zip(points, centres, names, strict=True):
         half = np.array([0.31 * FONT_SIZE * len(name) + 1, 0.55 * FONT_SIZE])
         places = [(far, far * np.array(way) + half * np.sign(way)) for far, way in product(DISTANCES, DIRECTIONS)]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from saltrain.report.cells import Estimate, cells, joined, label, merit, number, p_value, wide
 from saltrain.report.latex import latex_table
@@ -143,6 +144,18 @@ def _address(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
+def _compact(svg: bytes) -> bytes:
+    """Matplotlib embeds photographs as PNG, which is several times the size of JPEG."""
+
+    def as_jpeg(match: re.Match[bytes]) -> bytes:
+        pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(match[1]))).convert("RGBA"))
+        return (
+            min(match[0], _photograph(pixels[..., :3]).encode(), key=len) if pixels[..., 3].min() == 255 else match[0]
+        )
+
+    return re.sub(rb"\n\s*", b" ", re.sub(rb'(?<=href=")data:image/png;base64,([^"]+)', as_jpeg, svg))
+
+
 def _drawings(figure: "matplotlib.figure.Figure") -> list[dict[str, Any]]:
     """The figure, and then its form for a narrow screen if it has one."""
     from saltrain.report.narrow import narrowed
@@ -150,7 +163,7 @@ def _drawings(figure: "matplotlib.figure.Figure") -> list[dict[str, Any]]:
 
     return [
         {
-            "address": _address("image/svg+xml", re.sub(rb"\n\s*", b" ", rendered(each, "svg", live_text=True))),
+            "address": _address("image/svg+xml", _compact(rendered(each, "svg", live_text=True))),
             "width": round(each.get_figwidth() * PIXELS_PER_INCH),
             "height": round(each.get_figheight() * PIXELS_PER_INCH),
         }
@@ -159,8 +172,6 @@ def _drawings(figure: "matplotlib.figure.Figure") -> list[dict[str, Any]]:
 
 
 def _photograph(pixels: np.ndarray) -> str:
-    from PIL import Image
-
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, "JPEG", quality=75, optimize=True)
     return _address("image/jpeg", file.getvalue())

@@ -1,0 +1,249 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from scipy import stats
+
+import saltrain
+from saltrain.report.folders import find
+from saltrain.report.page import Choice, Gallery, Table
+from saltrain.report.results import report
+from tests.browser import opened
+from tests.miniatures import noise_image, tiny
+
+METRICS = ["cc", "kl", "sauc"]
+
+
+def evaluated(out, models, data=None, metrics=METRICS, **options):
+    saltrain.evaluate(models, data or saltrain.load_dataset("scenes", limit=8), metrics, out=out, **options)
+    return out
+
+
+@pytest.fixture(scope="module")
+def scored(tmp_path_factory):
+    return evaluated(tmp_path_factory.mktemp("scored"), ["center", "signature", "uniform", "human:eye"])
+
+
+@pytest.fixture
+def made(tmp_path, monkeypatch):
+    """The page that would be written."""
+    monkeypatch.setattr("saltrain.report.results.write_page", lambda path, page: None)
+    return lambda *folders, pictures=0, **options: report(folders, tmp_path / "r.html", pictures=pictures, **options)
+
+
+def tables(page, name):
+    return [item.frame for item in page.assets() if isinstance(item, Table) and item.name == name]
+
+
+def galleries(page):
+    (section,) = [section for section in page.sections if section.title == "Best and worst images"]
+    return section.items[0].options if section.items and isinstance(section.items[0], Choice) else section.text
+
+
+def edit_record(folder, change):
+    record = json.loads((folder / "run.json").read_text())
+    change(record)
+    (folder / "run.json").write_text(json.dumps(record))
+
+
+def per_image(folder, metric):
+    scores = pd.read_csv(folder / "scores.csv", dtype={"image": str})
+    return scores[scores["metric"] == metric].pivot(index="image", columns="model", values="value")
+
+
+@pytest.mark.parametrize("metric", ["cc", "kl"])
+def test_the_page_agrees_with_the_scores(scored, made, metric):
+    page, scores = made(scored, metric=metric, pictures=2), per_image(scored, metric)
+    means = scores.drop(columns="human:eye").mean().sort_values(ascending=metric == "kl")
+    best = means.index[0]
+    assert page.finding.startswith(
+        f"Of 3 models, {best} has the best {metric}, {means.iloc[0]:.3f}".replace(" 0.", " .")
+    )
+    (board,) = tables(page, "leaderboard")
+    assert board["model"].tolist() == [*means.index, "human:eye"]  # an upper bound is no contestant
+    assert [cell.mean for cell in board[metric]][:3] == pytest.approx(means.tolist())
+    assert [cell.best for cell in board[metric]] == [True, False, False, False]
+
+    (against,) = tables(page, f"against_{means.index[1]}")
+    for model, cell in zip(against["model"], against[metric], strict=True):
+        difference = (scores[model] - scores[means.index[1]]).mean()
+        assert cell.low < cell.mean == pytest.approx(difference) and cell.mean < cell.high
+        assert cell.shade is None or (cell.shade > 0) == ((difference > 0) == (metric == "cc"))
+
+    ranked = scores[best].sort_values(ascending=metric == "kl").index
+    shown = {end: [p.caption.split()[1][:-1] for p in each] for end, each in galleries(page)[best].columns.items()}
+    assert shown == {"Best": list(ranked[:2]), "Worst": list(ranked[:-3:-1])}
+
+    contextual = pd.read_csv(scored / "contextual.csv").query("metric == @metric and attribute == 'background'")
+    (heat,) = tables(page, f"attribute_{metric}")
+    column = dict(zip(heat["model"], heat["background (8)"], strict=True))
+    assert {model: cell.mean for model, cell in column.items()} == pytest.approx(
+        dict(contextual[["model", "mean"]].values)
+    )
+    assert column["human:eye"].shade == 1
+
+
+def test_folders_with_one_ground_truth_are_merged_and_tested_together(scored, made, tmp_path):
+    more = evaluated(tmp_path / "more", ["center", "spectral_residual"], metrics=["cc", "nss"])
+    page = made(scored, more, scored)
+    (board,) = tables(page, "leaderboard")
+    assert sorted(board["model"]) == ["center", "human:eye", "signature", "spectral_residual", "uniform"]
+    scores = per_image(scored, "cc").combine_first(per_image(more, "cc"))
+    p = {(a, b): stats.ttest_rel(scores[a], scores[b]).pvalue for a in scores for b in scores if a < b}
+    order = sorted(p, key=p.get)
+    holm = dict(zip(order, np.maximum.accumulate([min(p[k] * (10 - i), 1) for i, k in enumerate(order)]), strict=True))
+    for step in tables(page, "steps")[0].itertuples():
+        assert step.p_holm == pytest.approx(holm[tuple(sorted((step.model, step.next)))])
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "named"),
+    [
+        ({"limit": 7}, {}, "images"),
+        ({"seed": 1}, {}, "images"),  # the same ids, and other pictures
+        ({"sigma": 5}, {}, "sigma"),
+        ({"source": "eye@2"}, {}, "source"),
+        ({}, {"protocol": "mit"}, "protocol"),
+        ({}, {"tie_break": "jitter"}, "tie_break"),
+    ],
+)
+def test_other_ground_truth_is_never_ranked_together(scored, made, tmp_path, data, options, named):
+    data = saltrain.load_dataset("scenes", **{"limit": 8} | data)
+    page = made(scored, evaluated(tmp_path / "other", ["center"], data, contextual=False, **options))
+    assert [len(board) for board in tables(page, "leaderboard")] == [4, 1]
+    assert named in page.notes[0] and "not ranked together" in page.notes[0]
+
+
+def test_two_models_of_one_name_stay_two(made, tmp_path):
+    for name, channel in (("a", 0), ("b", 1)):
+        model = saltrain.load_model(lambda image, channel=channel: image[..., channel], name="=mine")
+        evaluated(tmp_path / "all" / name, model, contextual=False)
+    page = made(tmp_path / "all", pictures=1)
+    assert sorted(tables(page, "leaderboard")[0]["model"]) == ["=mine (a)", "=mine (b)"]
+    assert all(text.startswith("No gallery for =mine") for text in galleries(page).values())
+
+
+def test_a_gallery_shows_only_the_maps_and_images_that_were_scored(made, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ids = ["007", "NA", "=1+1", "<b>x"]
+    for folder in ("images", "maps"):
+        (tmp_path / folder).mkdir()
+        for seed, id_ in enumerate(ids):
+            pixels = noise_image((30, 40), seed)
+            Image.fromarray(pixels if folder == "images" else pixels[..., 0]).save(tmp_path / folder / f"{id_}.png")
+    pd.DataFrame({"image": [f"{id_}.png" for id_ in ids], "x": [5, 15, 25, 30], "y": 12}).to_csv(
+        "gaze.csv", index=False
+    )
+    paths = {"root": str(tmp_path / "images"), "fixations": str(tmp_path / "gaze.csv")}
+    out = evaluated(tmp_path / "out", "maps:maps", saltrain.load_dataset("table", sigma=3, **paths), ["cc"])
+    monkeypatch.chdir(out)  # the model's path is relative to another folder
+
+    gallery = galleries(made(out, pictures=4, paths=paths))["maps:maps"]
+    captions = [picture.caption for pictures in gallery.columns.values() for picture in pictures]
+    assert sorted(caption.split()[1][:-1] for caption in captions) == sorted(ids)
+    edit_record(out, lambda record: record.update(paths=paths))
+    assert isinstance(galleries(made(out, pictures=4))["maps:maps"], Gallery)
+
+    Image.fromarray(np.tile(np.arange(40, 0, -1, dtype=np.uint8), (30, 1))).save(tmp_path / "maps/007.png")
+    assert "007 no longer gives the recorded cc" in galleries(made(out, pictures=4))["maps:maps"]
+    shutil.rmtree(tmp_path / "maps")
+    assert "does not exist" in galleries(made(out, pictures=4))["maps:maps"]
+    Image.fromarray(noise_image((30, 40), 9)).save(tmp_path / "images/NA.png")
+    assert "not the ones that were scored" in galleries(made(out, pictures=4))
+    shutil.rmtree(tmp_path / "images")
+    assert "--data.root" in galleries(made(out, pictures=4))
+
+
+def test_a_report_downloads_no_backbone(scored, made, monkeypatch):
+    from huggingface_hub import constants
+
+    from saltrain.report import gallery
+
+    offline = []
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(
+        gallery, "load_model", lambda *a, **k: offline.append(constants.HF_HUB_OFFLINE) or saltrain.load_model(*a, **k)
+    )
+    made(scored, pictures=1)
+    assert offline == [True] * 3 and not constants.HF_HUB_OFFLINE
+
+
+def test_runs_and_heads(tiny_run, made, tmp_path):
+    heads = saltrain.fit(tmp_path / "heads", **tiny(heads=["eye:6", "eye:14"], val={"overlays": 0}))
+    for name in ("config.yaml", "last.ckpt"):  # neither is read
+        (heads / name).write_text("!!python/object/apply:sys.exit [1]")
+    page = made(heads, tiny_run, heads / "eye_6")
+    (table,) = tables(page, "runs")
+    folders = {"eye_6": heads / "eye_6", "eye_14": heads / "eye_14", "run": tiny_run}
+    histories = {name: pd.read_csv(folder / "metrics.csv") for name, folder in folders.items()}
+    best = pd.Series({name: history["val/cc"].max() for name, history in histories.items()}).sort_values(
+        ascending=False
+    )
+    assert dict(zip(table["run"], (cell.mean for cell in table["cc"]), strict=True)) == pytest.approx(best.to_dict())
+    assert page.finding.startswith(f"Of 3 runs, {best.index[0]} reached the best validation cc")
+    assert table.set_index("run")["trained on"]["eye_14"] == "scenes, eye, sigma 14"
+    (panel,) = [ax for ax in next(page.assets()).figure.axes if ax.get_title() == "kl ↓"]
+    assert [list(line.get_ydata()) for line in panel.lines] == [list(histories[name]["val/kl"]) for name in best.index]
+
+    edit_record(
+        heads, lambda record: [record.update(finished=False), record.pop("best_epoch"), record.pop("best_step")]
+    )
+    assert made(heads).finding == "Unfinished, and so not ranked: eye_14 and eye_6."
+    edit_record(heads, lambda record: record["settings"]["val"].update(sigma=3))
+    assert len(tables(made(heads, tiny_run), "runs")) == 2
+
+
+def test_mistakes_are_named_and_nothing_is_lost(scored, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.html").write_text("<p>my own")
+    assert "--overwrite" in cli(f"report {scored} --out mine.html", 2)
+    assert (tmp_path / "mine.html").read_text() == "<p>my own"
+    assert ".html" in cli(f"report {scored} --out {scored}/scores.csv --overwrite true", 2)
+    assert "no folder" in cli("report nowhere --out r.html", 2)
+    assert "no evaluation or run" in cli("report . --out r.html", 2)
+    assert "cc, kl, sauc" in cli(f"report {scored} --out r.html --metric nss", 2)
+
+    copy = shutil.copytree(scored, tmp_path / "copy")
+    for change, message in [
+        (lambda record: record.update(command="study"), "its own report"),
+        (lambda record: record.update(finished=False), "unfinished"),
+        (lambda record: record.update(format_version=2), "Upgrade"),
+        (lambda record: record.pop("settings"), "run.json"),
+    ]:
+        shutil.copy(scored / "run.json", copy)
+        edit_record(copy, change)
+        assert message in cli("report copy --out r.html", 2)
+    shutil.copy(scored / "run.json", copy)
+    for text, message in [("model,image\n", "scores.csv"), ("model,image,metric,value\nx,1,cc,1\n", "do not agree")]:
+        (copy / "scores.csv").write_text(text)
+        assert message in cli("report copy --out r.html", 2)
+    assert not (tmp_path / "r.html").exists()
+
+    edit_record(copy, lambda record: record.update(command="study"))
+    shutil.copytree(scored, tmp_path / "good")
+    found = find([tmp_path])
+    assert len(found.evaluations) == 1 and "holds a study" in found.notes[0]
+
+
+def test_the_command_writes_a_page_that_works_in_the_browser(scored, tiny_run, cli, tmp_path):
+    trained = evaluated(tmp_path / "trained", tiny_run)
+    out = tmp_path / "new/report.html"
+    assert "Of 4 models" in cli(f"report {scored} {trained} {tiny_run} --out {out} --title '<b>x</b>'")
+    assert out.stat().st_size < 1e6
+    with opened(out) as tab:
+        assert tab.locator("h1").inner_text() == "<b>x</b>"
+        board = tab.locator("table[data-name=leaderboard]")
+        board.locator("th", has_text="kl").click()
+        kl = pd.concat([per_image(folder, "kl").mean() for folder in (scored, trained)])
+        assert board.locator("td:first-child").all_text_contents() == list(kl.sort_values().index)
+        assert tab.locator(".gallery img").count() == 3 * 8 and tab.locator(".gallery img:visible").count() == 8
+
+    study = shutil.copytree(scored, tmp_path / "study")
+    edit_record(study, lambda record: record.update(command="study"))
+    shutil.copy(out, study)
+    assert "--overwrite" in cli(f"report {trained} --out {study}/report.html", 2)
+    cli(f"report {trained} --out {out} --pictures 0")  # an earlier report is replaced
+    assert "Best and worst" not in out.read_text()
