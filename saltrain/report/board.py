@@ -22,8 +22,7 @@ class Entry:
 
     @property
     def remarks(self) -> list[str]:
-        each = (folder.record.get("remarks", {}).get(self.argument, []) for folder in self.folders)
-        return list(dict.fromkeys(str(remark) for remarks in each for remark in remarks))
+        return list(dict.fromkeys(text for folder in self.folders for text in folder.remarks.get(self.argument, [])))
 
     @property
     def is_people(self) -> bool:

@@ -25,6 +25,9 @@ TABLES = {
 }
 # Scores are comparable only where all of these agree. The seed moves a score by chance alone.
 SCORING = ("protocol", "fn_k", "fn_search", "tie_break", "saturation", "best_blur", "metric_maps")
+# What a page prints of `run.json`, so that a damaged one is named before any work.
+RECORD_TYPES: dict[str, Any] = {"dataset": str, "split": str, "source": str, "sigma": float | int | None, "seed": int}
+RECORD_TYPES |= {"finished": bool, "versions": dict, "settings": dict}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,9 @@ class Folder:
 @dataclass(frozen=True, eq=False)
 class Evaluation(Folder):
     tables: dict[str, pd.DataFrame]
+    images: int
+    remarks: dict[str, list[str]]
+    notes: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +58,7 @@ class Run(Folder):
     history: pd.DataFrame
     kept: dict[str, float] | None
     trained_on: str
+    backbone: str
 
 
 @dataclass
@@ -83,8 +90,8 @@ def _evaluation(path: Path, record: dict[str, Any]) -> Evaluation:
     settings = record["settings"]
     basis = {"images": settings["content"]["the data"], "source": record["source"], "sigma": record["sigma"]}
     basis |= {key: settings[key] for key in SCORING}
-    _ = record["dataset"], record["split"], int(record["seed"]), int(settings["images"])
-    return Evaluation(path, record, basis, tables)
+    remarks = {model: list(map(str, each)) for model, each in record["remarks"].items()}
+    return Evaluation(path, record, basis, tables, int(settings["images"]), remarks, list(map(str, record["notes"])))
 
 
 def truth_name(source: str, sigma: float | None) -> str:
@@ -108,9 +115,8 @@ def _run(path: Path, record: dict[str, Any], head: str = "") -> Run:
     source, _, sigma = head.rpartition("_")
     truth = truth_name(source, float(sigma)) if source and sigma[:1].isdigit() else head
     names = [record["dataset"], *(each if isinstance(each, str) else each["name"] for each in settings["mix"])]
-    _ = settings["model"]["backbone"], settings["monitor"], record["seed"], record["finished"]
     trained_on = f"{' + '.join(names)}, {truth or truth_name(record['source'], record['sigma'])}"
-    return Run(path, record, basis, history, kept, trained_on)
+    return Run(path, record, basis, history, kept, trained_on, settings["model"]["backbone"])
 
 
 def _read(path: Path) -> list[Folder]:
@@ -122,6 +128,9 @@ def _read(path: Path) -> list[Folder]:
         return []
     with reading(path / RECORD, "a saltrain run record"):
         command = record["command"]
+        for key, kind in RECORD_TYPES.items() if command in ("evaluate", "fit") else ():
+            if not isinstance(record[key], kind):
+                raise TypeError(f"{key} is {record[key]!r}")
         if command == "evaluate" and not head:
             return [_evaluation(path, record)]
         if command == "fit":

@@ -22,28 +22,33 @@ from saltrain.report.folders import Evaluation
 from saltrain.report.overlays import triptych
 from saltrain.report.page import Choice, Gallery, Picture, Section
 from saltrain.support.errors import InputError
-from saltrain.support.files import user_path
+from saltrain.support.files import RECORD, reading, user_path
 from saltrain.support.progress import log, track
 
 MOST_MODELS, SIDE = 3, 220
 # Room for another device's or another version's arithmetic.
 TOLERANCE = 0.005
+NO_BACKBONE = "Its backbone is not on this machine, and a report downloads nothing. See `saltrain weights --help`."
 
 
 @contextmanager
 def _offline() -> Iterator[None]:
     """A report downloads nothing, not even the backbone that a folder's model names."""
-    from huggingface_hub import constants
+    from huggingface_hub import constants, errors
 
     before, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
     try:
         yield
+    except InputError as error:
+        if isinstance(error.__cause__, errors.LocalEntryNotFoundError):
+            raise InputError(NO_BACKBONE) from error
+        raise
     finally:
         constants.HF_HUB_OFFLINE = before
 
 
 def _dataset(board: Board, paths: Mapping[str, str]) -> Dataset:
-    record, count = board.record, board.record["settings"]["images"]
+    record, count = board.record, board.folders[0].images
     options = record.get("data", {}) | {"name": record["dataset"]}
     options |= {key: record[key] for key in ("split", "source", "sigma")}
     # A page may hold several datasets, of which the paths that the user gave fit only one.
@@ -125,8 +130,9 @@ def section(board: Board, count: int, paths: Mapping[str, str]) -> Section:
     """The galleries of the leading models, or why there are none."""
     title = "Best and worst images"
     try:
-        data = _dataset(board, paths)
-    except (InputError, OSError) as error:
+        with reading(board.folders[0].path / RECORD, "a description of its data"):
+            data = _dataset(board, paths)
+    except InputError as error:
         fix = (
             "Say where the data is with --data.root, and with --data.fixations, --data.maps or --data.regions if used."
         )
@@ -135,9 +141,9 @@ def section(board: Board, count: int, paths: Mapping[str, str]) -> Section:
     names = board.ranking(board.metric, board.contestants)[:MOST_MODELS]
     for name in track(names, "Drawing", len(names)):
         try:
-            with _offline():
+            with reading(board.entries[name].folders[0].path / RECORD, "a description of its models"), _offline():
                 options[name] = _gallery(board, name, data, count)
-        except (InputError, OSError) as error:
+        except InputError as error:
             options[name] = _missing(f"No gallery for {name}. {error}")
     shown = dict(sorted(options.items(), key=lambda option: isinstance(option[1], str)))
     whose = f"each of the {len(names)} leading models" if len(board.contestants) > MOST_MODELS else "a model"

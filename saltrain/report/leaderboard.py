@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
+from math import isclose
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ def _other_metrics(board: Board, best: str) -> Iterator[str]:
     for metric in board.metrics[1:]:
         if len(ranking := board.ranking(metric, board.contestants)) > 1:
             top = _estimate(board, ranking[0], metric).mean
-            shares = best in ranking and _estimate(board, best, metric).mean == top
+            shares = best in ranking and isclose(_estimate(board, best, metric).mean, top)
             led.setdefault(best if shares else ranking[0], []).append(metric)
     if best in led:
         yield f"It is also first on {joined(led.pop(best))}."
@@ -67,7 +68,7 @@ def finding(board: Board) -> str:
         others = others[(others["model"] == best) & (others["metric"] != metric)].head(3)
         further = [f"{row['metric']} {number(row['mean'])}" for row in others.to_dict("records")]
         sentences = [f"{best} scores {joined([f'{metric} {score}', *further])}."]
-    elif tied := [other for other in rest if _estimate(board, other, metric).mean == score.mean]:
+    elif tied := [other for other in rest if isclose(_estimate(board, other, metric).mean, score.mean)]:
         sentences = [f"{joined([best, *tied])} tie for the best {metric}, {score.value}."]
     else:
         sentences = [f"Of {len(rest) + 1} models, {best} has the best {metric}, {score}.", _lead(board, best, rest[0])]
@@ -97,7 +98,7 @@ def _leaderboard(board: Board) -> Section:
         caption += " People's own fixations come last, as a yardstick."
     items: list[Item] = [Table("leaderboard", caption, table)]
     remarks = [f"{name}: {remark}." for name in board.models for remark in board.entries[name].remarks]
-    items += [*remarks, *dict.fromkeys(str(note) for each in board.folders for note in each.record.get("notes", []))]
+    items += [*remarks, *dict.fromkeys(note for each in board.folders for note in each.notes)]
     if len(board.models) > 1:
         shown = board.metrics if len(board.models) <= FEW_MODELS else board.metrics[:4]
         figure = figures.dots(rows[rows["metric"].isin(shown)], "model")

@@ -29,7 +29,7 @@ class Runs:
         self.kept = pd.DataFrame(rows, columns=["run", "attribute", "metric", "mean"]).dropna()
         self.whole = self.kept[self.kept["attribute"] == ""]
         counts = self.whole.groupby("metric", sort=False).size()
-        monitored = str(runs[0].settings["monitor"]).removeprefix(f"{VALIDATION}/")
+        monitored = str(runs[0].settings.get("monitor")).removeprefix(f"{VALIDATION}/")
         choices = [wanted_metric, *([monitored] if counts.get(monitored) == counts.max() else [])]
         choices += list(counts.sort_values(ascending=False, kind="stable").index)
         self.metric = next((name for name in choices if name and name in counts), "")
@@ -63,7 +63,7 @@ def _table(runs: Runs) -> Table:
             {
                 "run": name,
                 "trained on": run.trained_on,
-                "backbone": run.settings["model"]["backbone"],
+                "backbone": run.backbone,
                 "seed": run.record["seed"],
                 "epochs": run.history["epoch"].max() + 1,
                 "kept epoch": run.kept["epoch"] if run.kept else None,

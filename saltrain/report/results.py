@@ -75,7 +75,8 @@ def _dataset(folder: Folder) -> str:
 def _scored(board: Board, pictures: int, paths: Mapping[str, str]) -> Part:
     record = board.record
     name = _dataset(board.folders[0])
-    images = f"{record['settings']['images']:,} images of {name}, split {record['split']}"
+    count = board.folders[0].images
+    images = f"{count:,} image{'s' * (count > 1)} of {name}, split {record['split']}"
     sections = [*leaderboard.sections(board), *([gallery.section(board, pictures, paths)] if pictures else [])]
     title = f"Scores on {images}, {_ground_truth(board.folders[0].basis)}"
     return Part(title, leaderboard.finding(board), sections, board.folders)
@@ -110,7 +111,7 @@ def _facts(found: Found, parts: Sequence[Part]) -> dict[str, object]:
         suffix = f" of part {position}" if len(parts) > 1 else ""
         facts[f"folders{suffix}"] = [str(folder.path) for folder in part.folders]
         facts[f"seeds{suffix}"] = list(dict.fromkeys(folder.record["seed"] for folder in part.folders))
-    versions = (each.record.get("versions", {}).items() for part in parts for each in part.folders)
+    versions = (each.record["versions"].items() for part in parts for each in part.folders)
     return facts | {"versions": list(dict.fromkeys(f"{name} {version}" for each in versions for name, version in each))}
 
 

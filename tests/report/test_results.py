@@ -86,6 +86,7 @@ def test_the_page_agrees_with_the_scores(scored, made, metric):
     assert column["human:eye"].shade == 1
 
 
+@pytest.mark.filterwarnings("ignore:Precision loss")
 def test_folders_with_one_ground_truth_are_merged_and_tested_together(scored, made, tmp_path):
     more = evaluated(tmp_path / "more", ["center", "spectral_residual"], metrics=["cc", "nss"])
     page = made(scored, more, scored)
@@ -157,18 +158,17 @@ def test_a_gallery_shows_only_the_maps_and_images_that_were_scored(made, tmp_pat
     assert "--data.root" in galleries(made(out, pictures=4))
 
 
-def test_a_report_downloads_no_backbone(scored, made, monkeypatch):
+def test_a_report_downloads_no_backbone(scored, made, monkeypatch, tmp_path):
     from huggingface_hub import constants
 
-    from saltrain.report import gallery
-
-    offline = []
+    copy = shutil.copytree(scored, tmp_path / "copy")
+    for path in [*copy.glob("*.csv"), copy / "run.json"]:
+        path.write_text(path.read_text().replace("signature", "pretrained"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(
-        gallery, "load_model", lambda *a, **k: offline.append(constants.HF_HUB_OFFLINE) or saltrain.load_model(*a, **k)
-    )
-    made(scored, pictures=1)
-    assert offline == [True] * 3 and not constants.HF_HUB_OFFLINE
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    shown = galleries(made(copy, pictures=1))
+    assert "downloads nothing" in shown["pretrained"] and isinstance(shown["center"], Gallery)
+    assert not list(tmp_path.glob("hub/**/*.safetensors")) and not constants.HF_HUB_OFFLINE
 
 
 def test_runs_and_heads(tiny_run, made, tmp_path):
@@ -212,6 +212,7 @@ def test_mistakes_are_named_and_nothing_is_lost(scored, cli, tmp_path, monkeypat
         (lambda record: record.update(finished=False), "unfinished"),
         (lambda record: record.update(format_version=2), "Upgrade"),
         (lambda record: record.pop("settings"), "run.json"),
+        (lambda record: record.update(sigma="wide"), "sigma is 'wide'"),
     ]:
         shutil.copy(scored / "run.json", copy)
         edit_record(copy, change)
