@@ -184,9 +184,7 @@ class Arms:
         if len(self.study.settings.seeds) == 1:
             notes.append("Each arm has one seed, so the spread over seeds is unknown. Add some with --seeds.")
         if dropped := [name for name in BLURRING_THE_ARMS if self.study.recipe.get(name)]:
-            notes.append(
-                f"The recipe's {joined(dropped)} is left out, so that each arm learns from its own data alone."
-            )
+            notes.append(f"Left out of the recipe, so that each arm learns from its own data alone: {joined(dropped)}.")
         return list(dict.fromkeys(notes))
 
 

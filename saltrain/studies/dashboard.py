@@ -23,6 +23,7 @@ class Group:
         self.settings = {
             key: value for key, value in output.record["settings"].items() if key not in ("content", "revisable")
         }
+        self._summary = digest(json.dumps(output.record["settings"]))
         self.offline = False
         if "wandb_group" not in output.record:
             output.update(wandb_group=f"{self.settings['study']}-{uuid.uuid4().hex[:8]}", wandb_logged=[])
@@ -33,7 +34,9 @@ class Group:
     @contextmanager
     def _run(self, key: str, **options: Any) -> Iterator[Any]:
         group = self.output.record["wandb_group"]
-        with wandb_run(self.output.folder, self.project, self.offline, group=group, **options) as run:
+        with wandb_run(
+            self.output.folder, self.project, self.offline, silent=key != self._summary, group=group, **options
+        ) as run:
             self.offline = run.offline  # a server that did not answer is not waited for again at every cell
             yield run
         self.output.update(wandb_logged=[*self.output.record["wandb_logged"], key])
@@ -45,8 +48,8 @@ class Group:
                     run.log(row)
 
     def log_outcome(self, outcome: Outcome) -> None:
-        if self._is_new(key := digest(json.dumps(self.output.record["settings"]))):
-            with self._run(key, name="summary", job_type="summary", config=self.settings) as run:
+        if self._is_new(self._summary):
+            with self._run(self._summary, name="summary", job_type="summary", config=self.settings) as run:
                 import wandb
 
                 small = {name: table for name, table in outcome.tables.items() if len(table) <= MOST_TABLE_ROWS}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from saltrain.report.page import Figure, Section, Table, joined, number
+from saltrain.report.page import Figure, Item, Section, Table, joined, number
 from saltrain.studies.arms import Arms, best, leading
 from saltrain.studies.base import Cell, Frames, Outcome
 from saltrain.studies.trained import TrainingStudy
@@ -88,8 +88,10 @@ def _steadiness(spread: pd.DataFrame) -> str:
     least = means.iloc[: max(len(means) // 2, 1)]
     bound = f"{'standard deviations up to' if len(least) > 1 else 'a standard deviation of'} {number(least.max())}"
     verb = "move" if len(least) > 1 else "moves"
+    where = "Averaged over the test sets, " if spread["dataset"].nunique() > 1 else "Of the metrics, "
     return (
-        f"{joined(list(least.index))} {verb} least, with {bound}, and {means.index[-1]} most ({number(means.max())})."
+        f"{where}{joined(list(least.index))} {verb} least, with {bound}, "
+        f"and {means.index[-1]} most ({number(means.max())})."
     )
 
 
@@ -99,8 +101,8 @@ def _section(arms: Arms, dataset: str) -> Section:
     figure = curves(arms.on(dataset), "sigma", x_label="training sigma")
     caption = f"Scores on {dataset} by the training sigma in pixels, with 95% intervals over images."
     caption += mark_test_sigma(figure, arms.tests[dataset].sigma)
-    items = [Figure(arms.stem("sigma", dataset), caption, figure), arms.table(dataset)]
-    return Section(f"Tested on {dataset}", _trends(arms, dataset), items)  # type: ignore[arg-type]
+    items: list[Item] = [Figure(arms.stem("sigma", dataset), caption, figure), arms.table(dataset)]
+    return Section(f"Tested on {dataset}", "" if dataset == arms.own else _trends(arms, dataset), items)
 
 
 def mark_test_sigma(figure: "matplotlib.figure.Figure", sigma: float | None) -> str:

@@ -92,7 +92,7 @@ def _verdict(arms: Arms, dataset: str, pairs: pd.DataFrame) -> str:
     won = list(winners.index[winners == leader])
     behind = _against(pairs, leader)
     clear = sum((behind.loc[behind["metric"] == metric, "p_holm"] < SIGNIFICANT).all() for metric in won)
-    metric = leading(rows)
+    metric = leading(rows[rows["metric"].isin(won)])
     means = rows[rows["metric"] == metric].set_index("source")["mean"]
     others = [f"{number(mean)} for {source}" for source, mean in means.drop(leader).items()]
     return (
@@ -125,11 +125,13 @@ def _section(arms: Arms, dataset: str, pairs: pd.DataFrame) -> Section:
     sources, tested = arms.study.sources, arms.tests[dataset].source
     reference = tested if tested in sources else sources[0]
     differences = _against(pairs, reference)
-    table = pd.DataFrame({"source": differences["source"].unique()})
-    for metric, group in differences.groupby("metric", sort=False):
-        cells = [Estimate.of(row, mark="*" * (row["p_holm"] < SIGNIFICANT)) for row in group.to_dict("records")]
-        table[metric] = pd.Series(cells, dtype=object)
-    lower = [str(metric) for metric in table.columns[1:] if merit(metric) < 0]
+    cells = [Estimate.of(row, mark="*" * (row["p_holm"] < SIGNIFICANT)) for row in differences.to_dict("records")]
+    metrics = list(differences["metric"].unique())
+    table = differences.assign(cell=pd.Series(cells, differences.index, object)).pivot(
+        index="metric", columns="source", values="cell"
+    )
+    table = table.loc[metrics, differences["source"].unique()].reset_index(allow_duplicates=True)
+    lower = [metric for metric in metrics if merit(metric) < 0]
     direction = f" For {joined(lower)}, above 0 is worse." if lower else ""
     items: list[Item] = [
         Figure(
@@ -145,7 +147,8 @@ def _section(arms: Arms, dataset: str, pairs: pd.DataFrame) -> Section:
         ),
         Table(
             arms.stem("differences", dataset),
-            f"Each arm less the one trained on {reference}, on {dataset}. A star marks a significant difference.",
+            f"Each arm less the one trained on {reference}, on {dataset}. "
+            f"A star marks a significant difference.{direction}",
             table,
         ),
     ]

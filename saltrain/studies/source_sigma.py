@@ -54,7 +54,8 @@ def _larger_effect(rows: pd.DataFrame) -> str:
         return f"Over this grid the source matters more for {joined(by_source)}, and the sigma for {joined(by_sigma)}."
     more, less = ("source", "sigma") if by_source else ("sigma", "source")
     metrics = by_source or by_sigma
-    return f"Over this grid the {more} matters more than the {less} for {joined(metrics)}." if metrics else ""
+    which = "every metric" if len(metrics) == len(source) > 1 else joined(metrics)
+    return f"Over this grid the {more} matters more than the {less} for {which}." if metrics else ""
 
 
 def _span(means: pd.Series) -> float:

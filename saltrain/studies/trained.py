@@ -25,10 +25,10 @@ from saltrain.training.plan import Plan, fixed_plan, obstacle_to_heads
 from saltrain.training.recipes import DEFAULT_RECIPE, merged, read_settings
 
 NETWORKS, UNFINISHED = "networks", "training"
-# What a study takes from a recipe. The rest is the study's to decide: the data, the seed and the epoch to keep.
-FROM_RECIPE = ("model", "trainer", "init", "compile", "workers")
+# A recipe's settings that are the study's to decide.
+DECIDED = ("data", "val", "heads", "monitor", "patience", "logger", "project", "seed", "device")
 # These would teach every arm from the same further ground truth.
-BLURRING_THE_ARMS = ("auxiliary", "mix")
+BLURRING_THE_ARMS = ("auxiliary", "mix", "teacher")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,10 +88,14 @@ class TrainingStudy(Study[TrainingSettings]):
         changes = {"model": self.settings.model, "trainer": self.settings.trainer}
         return merged(read_settings(self.settings.recipe), changes)
 
+    @property
+    def _taken(self) -> dict[str, Any]:
+        taken = {name: value for name, value in self.recipe.items() if name not in DECIDED + BLURRING_THE_ARMS}
+        return merged(taken, {"model": {"taught": None, "collage": None}}) if self.recipe.get("teacher") else taken
+
     @lazy
     def config(self) -> FitConfig:
-        taken = {name: value for name, value in self.recipe.items() if name in FROM_RECIPE}
-        config = from_settings(FitConfig, taken, "saltrain fit")
+        config = from_settings(FitConfig, self._taken, "saltrain fit")
         return replace(config, data=self.data.spec, device=self.settings.device)
 
     @property
@@ -126,8 +130,7 @@ class TrainingStudy(Study[TrainingSettings]):
     def _cells(self) -> list[Cell]:
         from saltrain.studies.networks import starting_weights
 
-        learned = {name: self.recipe.get(name) for name in ("model", "trainer")}
-        common = json.dumps(learned, sort_keys=True, default=str), starting_weights(self.config)[0]
+        common = json.dumps(self._taken, sort_keys=True, default=str), starting_weights(self.config)[0]
         inputs = {
             (k, source): digest(
                 *common,
@@ -167,7 +170,7 @@ class TrainingStudy(Study[TrainingSettings]):
 
     @property
     def needs_preparing(self) -> bool:
-        return self.config.model.frozen
+        return self.config.model.frozen and not self.config.model.zoom  # a random window's features are not cached
 
     def prepare(self, missing: Sequence[Cell]) -> None:
         from saltrain.studies.networks import compute_features

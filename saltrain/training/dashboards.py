@@ -68,7 +68,9 @@ def tell_how_to_sync(folder: Path) -> None:
 
 
 @contextmanager
-def wandb_run(folder: Path, project: str | None, offline: bool = False, **given: Any) -> Iterator[Any]:
+def wandb_run(
+    folder: Path, project: str | None, offline: bool = False, silent: bool = False, **given: Any
+) -> Iterator[Any]:
     """A run with its files in `folder`, online if the user is logged in. `given` are arguments of `wandb.init`."""
     folder = folder.resolve()
     defaults = {
@@ -84,7 +86,7 @@ def wandb_run(folder: Path, project: str | None, offline: bool = False, **given:
             "id": _new_id(),
             "dir": folder,
             "reinit": "create_new",  # never a run that the caller has open
-            "settings": wandb.Settings(console="off", quiet=True, init_timeout=CONNECT_SECONDS),
+            "settings": wandb.Settings(console="off", quiet=True, silent=silent, init_timeout=CONNECT_SECONDS),
         } | given
         run = None
         try:
