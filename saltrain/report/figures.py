@@ -13,12 +13,13 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
 
 from saltrain.report.cells import label, merit, number
 from saltrain.report.labels import place_labels
 from saltrain.report.narrow import PANELS
 from saltrain.report.style import COLOURS, GREY, MARKERS, WIDTH, legend, styled
+from saltrain.report.ticks import Spaced, mark_places
 
 __all__ = ["curves", "dots", "heat_map", "panels", "pictures", "scatter", "styled"]
 
@@ -50,9 +51,11 @@ def _split(rows: pd.DataFrame, column: str | None) -> dict[Any, pd.DataFrame]:
 
 
 def _looks(names: Sequence[Any]) -> dict[Any, dict[str, Any]]:
-    """Markers differ too, for print in grey and for more series than colours."""
+    """Markers differ too, for print in grey. They are hollow once the colours repeat."""
     return {
-        name: {"color": COLOURS[i % len(COLOURS)], "marker": MARKERS[i % len(MARKERS)]} for i, name in enumerate(names)
+        name: {"color": COLOURS[i % len(COLOURS)], "marker": MARKERS[i % len(MARKERS)]}
+        | ({"markerfacecolor": "white"} if i // len(COLOURS) % 2 else {})
+        for i, name in enumerate(names)
     }
 
 
@@ -62,21 +65,6 @@ def _legend(figure: Figure, looks: Mapping[Any, Mapping[str, Any]], title: str |
     numeric = not any(isinstance(name, str) for name in looks)
     names = [f"{title} {short(name)}" if numeric else short(name) for name in looks]
     legend(figure, [Line2D([], [], **look) for look in looks.values()], names)
-
-
-def _mark_places(ax: Axes, places: Sequence[Any], numeric: bool, logarithmic: bool) -> None:
-    if not numeric:
-        slant = SLANT if sum(len(short(place)) + 1 for place in places) > 22 else {}
-        ax.set_xticks(range(len(places)), [short(place) for place in places], **slant)
-    elif logarithmic:
-        ax.set_xscale("log")
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3) if places[-1] < 300 * places[0] else (1,)))
-        ax.xaxis.set_major_formatter("{x:g}")
-        ax.xaxis.set_minor_formatter(NullFormatter())
-    elif len(places) <= 6 and min(np.diff(places), default=1) >= np.ptp(places) / 8:
-        ax.set_xticks(places, [f"{place:g}" for place in places])
-    else:
-        ax.xaxis.set_major_locator(MaxNLocator(5, integer=all(float(place).is_integer() for place in places)))
 
 
 @styled()
@@ -96,8 +84,10 @@ def curves(
     Unless `log_x` says, the axis is logarithmic where the values of `x` crowd at the start of a wide range.
     """
     parts = _split(rows, panel)
-    figure, axes = panels(len(parts), 1.9 if len(parts) > 3 else 2.3)
     looks = _looks(list(_split(rows, series)))
+    height = (1.9 if len(parts) > 3 else 2.3) + 0.7 * (len(looks) > len(COLOURS))
+    figure, axes = panels(len(parts), height, sharey=bool(merit(y_label)))  # one metric needs one scale
+    tint = min(0.14, 0.45 / len(looks))
     numeric = pd.api.types.is_numeric_dtype(rows[x])
     places = sorted(rows[x].unique()) if numeric else list(rows[x].unique())
     if log_x is None:
@@ -111,7 +101,7 @@ def curves(
             if "low" in line and len(line) == 1:
                 ax.vlines(line["_at"], line["low"], line["high"], looks[name]["color"], alpha=0.5)
             elif "low" in line:
-                ax.fill_between(line["_at"], line["low"], line["high"], color=looks[name]["color"], alpha=0.14, lw=0)
+                ax.fill_between(line["_at"], line["low"], line["high"], color=looks[name]["color"], alpha=tint, lw=0)
         if levels is not None and title in (own := _split(levels, panel)):
             for name, level in _split(own[title], series).items():
                 key = f"{label(name)} (level)" if name in looks else name
@@ -119,7 +109,11 @@ def curves(
                 ax.axhline(level["mean"].iloc[0], **look)
                 if name is not None:
                     dashed[key] = look
-        _mark_places(ax, places, numeric, bool(log_x))
+        if numeric:
+            mark_places(ax, places, bool(log_x))
+        else:
+            slant = SLANT if sum(len(short(place)) + 1 for place in places) > 22 else {}
+            ax.set_xticks(range(len(places)), [short(place) for place in places], **slant)
         ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         ax.set(title="" if title is None else short(title), xlabel=x if x_label is None else x_label)
         ax.set_ylabel(y_label if ax.get_subplotspec().is_first_col() else "")  # type: ignore[union-attr]
@@ -149,7 +143,7 @@ def dots(
             ax.plot(group["mean"], at, linestyle="", **looks[name])
         if reference is not None:
             ax.axvline(reference, color=GREY, linewidth=0.7, linestyle="--")
-        ax.xaxis.set_major_locator(MaxNLocator(4 if len(parts) > 3 else 5, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_locator(Spaced())
         ax.set(title="" if title is None else short(title), xlabel=x_label, ylim=(len(names) - 0.4, -0.6))
         ax.tick_params(axis="y", length=0)
         ax.grid(axis="x" if len(looks) > 1 else "both")

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import xml.etree.ElementTree as ElementTree
+from itertools import pairwise
 
 import matplotlib
 import numpy as np
@@ -158,3 +159,16 @@ def test_the_browser_check_notices_a_faulty_page(tmp_path):
     (tmp_path / "page.html").write_text('<img src="missing.png" onerror="this.remove()">')
     with pytest.raises(AssertionError, match=r"missing\.png"), opened(tmp_path / "page.html"):
         pass
+
+
+@pytest.mark.parametrize(
+    ("low", "high"), [(-0.045, 0.041), (-0.0055, 0.011), (-0.00012, 0.00013), (0.5, 0.9), (0, 9000)]
+)
+def test_tick_labels_do_not_touch(low, high):
+    rows = pd.DataFrame({"model": "a_rather_long_name", "metric": list("abcd"), "mean": low, "low": low, "high": high})
+    figure = figures.dots(rows, "model")
+    rendered(figure, "svg")
+    ax = figure.axes[0]
+    start, end = ax.get_xlim()
+    boxes = [text.get_window_extent() for text in ax.get_xticklabels() if start <= text.get_position()[0] <= end]
+    assert len(boxes) > 1 and all(left.x1 < right.x0 for left, right in pairwise(boxes))
