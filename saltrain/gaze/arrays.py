@@ -15,7 +15,7 @@ from saltrain.support.errors import InputError
 # A NumPy array, or a tensor on an accelerator. Naming the tensor type would import torch.
 Array: TypeAlias = Any
 Shape: TypeAlias = tuple[int, int]
-TALLY_BLOCK = 4096
+TALLY_BLOCK = 128
 
 # glibc hands freed maps back to the system and faults them in again, which can take longer than scoring them.
 # It stops doing so for blocks up to the largest that it has seen freed. This one is never touched.
@@ -127,6 +127,14 @@ def _buckets(values: np.ndarray, edges: np.ndarray, buckets: int, out: np.ndarra
 
 
 @numba.njit(nogil=True, cache=True)
+def _all_within(values: np.ndarray, low: float, high: float) -> bool:
+    outside = 0
+    for i in range(len(values)):
+        outside += (values[i] < low) | (values[i] > high)
+    return outside == 0
+
+
+@numba.njit(nogil=True, cache=True)
 def _tally(values: np.ndarray, edges: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
     # A table from buckets to edges leaves most values with nothing to search.
     buckets = min(len(values) // 8, 4 * len(edges) + 4096, 1 << 16) + 1
@@ -141,15 +149,21 @@ def _tally(values: np.ndarray, edges: np.ndarray, counts: np.ndarray | None) -> 
     bounds = np.concatenate((edges, np.full(2, np.inf)))
     slots = np.zeros(2 * len(edges) + 1, np.int64)
     one = np.uint64(1)  # unsigned indices spare numba its check for negative ones
+    slot, low, high = np.uint64(0), np.inf, -np.inf
     for start in range(0, len(values), TALLY_BLOCK):
         block = values[start : start + TALLY_BLOCK]
+        # Much of a map is flat or smooth, so a block often lies wholly in the slot of the value before it.
+        if low <= block[-1] <= high and _all_within(block, low, high):
+            slots[slot] += len(block) if counts is None else counts[start : start + TALLY_BLOCK].sum()
+            continue
         _buckets(block, edges, buckets, found)
         for i in range(len(block)):
             value, count = block[i], 1 if counts is None else counts[np.uint64(start + i)]
             first = np.uint64(starts[found[i]])
             first += np.uint64(bounds[first] < value)  # the usual step, without a branch to mispredict
             if bounds[first] > value:
-                slots[first + first] += count
+                slot = first + first
+                slots[slot] += count
                 continue
             last = np.uint64(starts[found[i] + one])
             while first < last:
@@ -158,5 +172,10 @@ def _tally(values: np.ndarray, edges: np.ndarray, counts: np.ndarray | None) -> 
                     first = middle + one
                 else:
                     last = middle
-            slots[first + first + np.uint64(bounds[first] == value)] += count
+            slot = first + first + np.uint64(bounds[first] == value)
+            slots[slot] += count
+        low = high = bounds[slot >> one]
+        if not slot & one:
+            low = np.nextafter(bounds[(slot >> one) - one], np.inf) if slot else -np.inf
+            high = np.nextafter(high, -np.inf)
     return slots

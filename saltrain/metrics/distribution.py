@@ -1,15 +1,16 @@
 """Metrics that compare the prediction with the density."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from saltrain.gaze.arrays import centred_dot, namespace, to_host, total
 from saltrain.gaze.resize import shrink_by_area
 from saltrain.metrics.comparison import Comparison, Undefined, metric
+from saltrain.metrics.kernels import EPS, divergence, overlap
 from saltrain.support.errors import InputError
 
-EPS = 2.2204e-16
 EMD_SHRINK = 32
 TRANSPORT_ITERATIONS = 100_000_000
 MOST_TRANSPORT_CELLS = 20_000
@@ -24,14 +25,25 @@ def cc(pair: Comparison) -> float:
     return pair.saliency.covariance(pair.density) / (pair.saliency.std * pair.density.std)
 
 
+def _on_host(pair: Comparison, min_max: bool) -> tuple[Any, ...]:
+    """The kernels' arguments, unless the maps are on an accelerator or one is constant."""
+    if not isinstance(pair.saliency.grid, np.ndarray) or pair.saliency.constant or pair.density.constant:
+        return ()
+    return (*pair.saliency.scaling(min_max), *pair.density.scaling(min_max))
+
+
 @metric("density", best_map="blurred")
 def sim(pair: Comparison) -> float:
+    if scaled := _on_host(pair, pair.conventions.mit):
+        return float(overlap(*scaled))
     predicted, true = (field.distribution(pair.conventions.mit) for field in (pair.saliency, pair.density))
     return total(namespace(true).minimum(predicted, true))
 
 
 @metric("density", higher_is_better=False, best_map="blurred")
 def kl(pair: Comparison) -> float:
+    if scaled := _on_host(pair, min_max=False):
+        return float(divergence(*scaled))
     predicted, true = pair.saliency.distribution(), pair.density.distribution()
     xp = namespace(true)
     terms = predicted + EPS

@@ -8,6 +8,7 @@ import numpy as np
 from saltrain.gaze.arrays import Array, Shape, as_floats, beside, cast, centred_dot, namespace, total
 from saltrain.gaze.fixations import PixelCounts
 from saltrain.gaze.regions import Area
+from saltrain.metrics.kernels import total_above
 from saltrain.support.errors import InputError
 from saltrain.support.lazy import lazy
 
@@ -89,6 +90,11 @@ class Field:
         Min-max scaling in an area follows the MIT code, which masks the map: the zeros outside are its minimum.
         """
         return self.low if min_max and self.area is None else min(self.low, 0.0)
+
+    def scaling(self, min_max: bool = False) -> tuple[np.ndarray, float, float]:
+        """The values, and the floor and the scale that give their `distribution`. For a host map that varies."""
+        floor = self.floor(min_max)
+        return self.values, floor, 1 / (total_above(self.values, floor) if floor else self.total)
 
     def distribution(self, min_max: bool = False) -> Array:
         """The values as float32 shares that sum to 1."""

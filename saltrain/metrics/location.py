@@ -5,8 +5,8 @@ import numpy as np
 from saltrain.gaze.arrays import to_host
 from saltrain.gaze.fixations import PixelCounts
 from saltrain.metrics.comparison import Comparison, metric
-from saltrain.metrics.distribution import EPS
 from saltrain.metrics.field import Field, mean_at
+from saltrain.metrics.kernels import EPS
 
 
 def _z_score(saliency: Field, points: PixelCounts) -> float:
