@@ -146,7 +146,7 @@ class Allocation(Study[AllocationSettings]):
             for metric, rows in scores.groupby("metric", sort=False)
         }
         figure = Figure("contextual", f"{caption}.", figures.dots(scores, "attribute", "source"))
-        text = f"The {own} density is scored on its own points, so it is an upper bound."
+        text = f"The {own} density is scored on its own points, which flatters it."
         sections.append(Section("Contextual scores", text, [figure, Choice("Metric", by_metric)]))
         facts = analysis.facts(self.data, self.settings)
         return Page("Allocation of attention", finding(tables, own), sections, METHOD, facts, notes)

@@ -17,6 +17,7 @@ from saltrain.report.page import Estimate, Figure, Page, Section, Table, joined,
 from saltrain.studies import analysis
 from saltrain.studies.base import Cell, Frames, Outcome, Settings, Study
 from saltrain.studies.crowd import Crowd, Subgroup, attainable, head_count, require_observers, scored, usual_head_count
+from saltrain.studies.files import read_study
 from saltrain.support.errors import listing
 from saltrain.support.lazy import lazy
 from saltrain.support.threads import map_in_threads
@@ -28,7 +29,7 @@ METHOD = (
     "images.",
     "For the curves, each image's observers are dealt at random into disjoint groups of one size. Each repeat takes "
     "the next group and draws some of its members, whose density predicts the whole group, themselves included. So "
-    "the curves show how fast a group's density settles, and they end at perfect agreement.",
+    "the curves show how fast a group's density settles, and the whole group agrees with itself perfectly.",
     analysis.INTERVALS,
 )
 
@@ -42,7 +43,7 @@ class CongruencySettings(Settings):
         sigmas: The sigma of each source that does not take --data.sigma, as in --sigmas.mouse_amt 24.
         metrics: From `saltrain list metrics`.
         counts: How many observers predict their whole group.
-        group: The size of the disjoint groups, where an image has so many observers.
+        group: The size of the disjoint groups, where a source has so many observers.
         repeats: Draws on each image, for each of the counts.
     """
 
@@ -77,8 +78,15 @@ class Congruency(Study[CongruencySettings]):
         scoring = Scoring(self.settings.metrics, self.settings.protocol, contextual=False, seed=self.settings.seed)
         return {source: Evaluator(data, scoring) for source, data in self.sets.items()}
 
+    @lazy
+    def heads(self) -> dict[str, int]:
+        return {source: usual_head_count(data, 2) for source, data in self.sets.items()}
+
     def check(self) -> None:
         require_observers(self.data, "congruency", 2)
+        # The built-in file names a source that most datasets lack. Any other such name is a slip.
+        for source in self.settings.sigmas.keys() - read_study("congruency")[1]["sigmas"].keys():
+            self.data.catalog.check_source(source)
         for data in self.sets.values():
             require_observers(data, "congruency", 2)
         _ = self.evaluators
@@ -93,12 +101,12 @@ class Congruency(Study[CongruencySettings]):
     def compute(self, cell: Cell) -> Frames:
         source = cell.factors["source"]
         evaluator, data = self.evaluators[source], self.sets[source]
-        counts = attainable(self.settings.counts, min(self.settings.group, usual_head_count(data, 2)))
+        group = min(self.settings.group, self.heads[source])
 
         def image(stimulus: Stimulus) -> list[tuple[str, int, str, float]]:
             crowd, whole = Crowd(data, stimulus, evaluator.truth.once_each), ImageTruth(evaluator.truth, stimulus)
             alone = ((0, scored(evaluator, *pair)) for pair in crowd.each_and_the_others(whole))
-            trials = [*alone, *self._within_groups(evaluator, crowd, whole, counts)]
+            trials = [*alone, *self._within_groups(evaluator, crowd, whole, group)]
             return [(stimulus.id, count, *score) for count, scores in trials for score in scores]
 
         stimuli = [s for s in analysis.images_of(cell, data) if head_count(s.fixations(source)) > 1]
@@ -109,9 +117,9 @@ class Congruency(Study[CongruencySettings]):
         return {"scores": means[~in_group].drop(columns="observers"), "groups": means[in_group]}
 
     def _within_groups(
-        self, evaluator: Evaluator, crowd: Crowd, whole: ImageTruth, counts: list[int]
+        self, evaluator: Evaluator, crowd: Crowd, whole: ImageTruth, usual: int
     ) -> Iterator[tuple[int, list[tuple[str, float]]]]:
-        seed, size = self.settings.seed, min(self.settings.group, crowd.size)
+        seed, size, counts = self.settings.seed, min(usual, crowd.size), attainable(self.settings.counts, usual)
         groups = crowd.shuffled(seed, 0)[: crowd.size // size * size].reshape(-1, size)
         for position, group in enumerate(groups[: self.settings.repeats]):
             truth = Subgroup(whole, crowd.pixels(group))
@@ -136,14 +144,14 @@ class Congruency(Study[CongruencySettings]):
     def _page(self, tables: Frames) -> Page:
         summary, groups = tables["results"], tables["groups"]
         table = wide(summary, ["source", "sigma"])
-        table.insert(2, "observers", [usual_head_count(self.sets[source], 2) for source in table["source"]])
+        table.insert(2, "observers", table["source"].map(self.heads))
         caption = "One observer's density against all the other observers of the same source."
         sections = [
             Section(
                 "One observer against the others",
                 items=[
                     Figure("congruency", caption, figures.dots(summary, "source")),
-                    Table("congruency", f"{caption} Observers are the median on an image.", table),
+                    Table("congruency", "The same scores, with the median number of observers on an image.", table),
                 ],
             )
         ]
@@ -159,7 +167,9 @@ class Congruency(Study[CongruencySettings]):
             sections.append(Section("Do the sources differ?", items=items))
         caption = f"Some observers against their whole group of at most {self.settings.group}, themselves included."
         curves = Figure("groups", caption, figures.curves(groups, "observers", "source"))
-        numbers = Table("groups", caption, wide(groups, ["source", "observers"], best=False), folded=True)
+        numbers = Table(
+            "groups", "The points of these curves.", wide(groups, ["source", "observers"], best=False), folded=True
+        )
         sections.append(Section("A few observers against their group", items=[curves, numbers]))
 
         notes = []

@@ -110,8 +110,8 @@ class Crowd:
                 yield own, Subgroup(whole, self._pixels(others))
                 continue
             density = whole.density.grid - (blur_points(leaving, self.sigma) if self.once_each else own)
-            density[density < 0] = 0
-            yield own, Subgroup(whole, self._pixels(others), density)
+            # Rounding may leave a trace below 0 where only this observer looked.
+            yield own, Subgroup(whole, self._pixels(others), np.abs(density, out=density))
 
 
 def scored(evaluator: Evaluator, density: np.ndarray, truth: ImageTruth) -> list[tuple[str, float]]:

@@ -16,7 +16,7 @@ from saltrain.report.page import merit
 from saltrain.studies import analysis
 from saltrain.studies.base import Cell, Frames, Outcome, Settings, Study
 from saltrain.studies.contest import Contest, load_models, sees_pixels, unseen
-from saltrain.studies.distortion_page import ALL, ENOUGH_METRICS, UNDISTORTED, distortion_page
+from saltrain.studies.distortion_page import ALL, ENOUGH_METRICS, distortion_page
 from saltrain.studies.distortions import CLEAN, DISTORTIONS, Distorted, distorted
 from saltrain.support.errors import InputError, listing
 from saltrain.support.lazy import lazy
@@ -150,12 +150,20 @@ class Distortion(Study[DistortionSettings]):
         blurs = means_by_blur(scores)
         scores = scores.merge(blurs.loc[blurs["best"], ["model", "metric", "blur"]]).drop(columns="blur").dropna()
         kinds = sorted(scores["distortion"].unique(), key=lambda kind: kind != CLEAN)
-        scores = analysis.ordered(scores, model=settings.models, distortion=kinds, level=_in_order(scores["level"]))
+        scores = analysis.ordered(
+            scores,
+            model=settings.models,
+            distortion=kinds,
+            level=_in_order(scores["level"]),
+            metric=self.contest.metrics,
+        )
         by = ["model", "distortion", "level", "metric"]
         marginal = margins(scores, data)
         groups = summarize(marginal, ["group", "label", "model", "metric"], settings.seed)
+        pictures = _by_picture(scores, data, by)
         tables = {
-            "results": summarize(_by_picture(scores, data, by), by, settings.seed),
+            "results": summarize(pictures, by, settings.seed),
+            "changes": summarize(changes(pictures), by, settings.seed),
             "scores": scores,
             "groups": groups,
             "top": top_models(groups, settings.top),
@@ -168,14 +176,15 @@ class Distortion(Study[DistortionSettings]):
             facts[kind] = getattr(settings, kind)
             row = examples.setdefault(kind, [shrunk(data[0].image(), PICTURE_SIDE)])
             row.append(shrunk(distorted(data[0], kind, strength, settings.seed), PICTURE_SIDE))
-        return Outcome(tables, distortion_page(tables, examples, settings.top, facts, self.contest.notes))
+        page = distortion_page(tables, examples, settings.top, facts, self.contest.notes)
+        return Outcome({name: table for name, table in tables.items() if len(table)}, page)
 
 
 def _labels(stimulus: Stimulus) -> tuple[str, str]:
     """The distortion and the level that an image was shown at. One without either is an original."""
     kind = stimulus.groups.get("distortion", "distorted") if _labelled(stimulus) else CLEAN
     if kind.casefold() in (CLEAN, "clean", "original", "reference"):
-        return CLEAN, UNDISTORTED
+        return CLEAN, "0"
     return kind, stimulus.groups.get("level", "1")
 
 
@@ -189,6 +198,14 @@ def _by_picture(scores: pd.DataFrame, data: Dataset, by: list[str]) -> pd.DataFr
     """Versions of one picture are not independent, so each picture gives one value: their mean."""
     pictures = scores["image"].map({stimulus.id: stimulus.picture or stimulus.id for stimulus in data})
     return scores.assign(picture=pictures).groupby([*by, "picture"], sort=False)["value"].mean().reset_index()
+
+
+def changes(pictures: pd.DataFrame) -> pd.DataFrame:
+    """Each distorted picture's value less that of its undistorted version, where there is one."""
+    clean = pictures["distortion"] == CLEAN
+    before = pictures.loc[clean, ["model", "metric", "picture", "value"]].rename(columns={"value": "clean"})
+    paired = pictures[~clean].merge(before)
+    return paired.assign(value=paired["value"] - paired["clean"])
 
 
 def margins(scores: pd.DataFrame, data: Dataset) -> pd.DataFrame:

@@ -8,10 +8,8 @@ import pandas as pd
 from saltrain.report import figures
 from saltrain.report.page import Choice, Figure, Item, Page, Section, Table, joined, merit, number, wide
 from saltrain.studies.base import Frames
-from saltrain.studies.distortions import CLEAN
 
 ALL = "all"
-UNDISTORTED = "0"
 ENOUGH_METRICS = 3
 ROBUSTNESS_ONLY = (
     "This measures robustness only. The study distorted the images itself, and the fixations were recorded on the "
@@ -44,7 +42,7 @@ def distortion_page(
         steady = steady.assign(over="over " + steady["over"] + "s", metric=steady["metric"] + " ")
         caption = "Each metric's standard deviation, as a share of its maximum. Lower is steadier."
         figure = Figure("steadiness", caption, figures.dots(steady, "metric", "over", None, "standard deviation"))
-        table = Table("steadiness", caption, wide(steady, "metric", "over"))
+        table = Table("steadiness", "The same standard deviations.", wide(steady, "metric", "over"))
         sections.append(Section("The steadiest metric", items=[figure, table]))
     best = tables["blur"][tables["blur"]["best"]]
     blurs = wide(best.assign(mean=best["blur"], metric="for " + best["metric"]), "model")
@@ -59,19 +57,14 @@ def distortion_page(
 
 
 def _scores(tables: Frames) -> Section:
-    results = tables["results"]
-    clean, damaged = (results[(results["distortion"] == CLEAN) == side] for side in (True, False))
-    # Every panel starts from the undistorted images.
-    rows = pd.concat([*(clean.assign(distortion=kind) for kind in damaged["distortion"].unique()), damaged])
-    rows = rows.assign(level=rows["level"].mask(rows.index.isin(clean.index), "clean"))
-    options = {
-        str(metric): Figure(
-            f"levels_{metric}",
-            f"Each model's {metric} at each level of each distortion, at its best blur.",
-            figures.curves(part, "level", "model", "distortion", y_label=figures.short(metric)),
-        )
-        for metric, part in rows.groupby("metric", sort=False)
-    }
+    results, paired = tables["results"], len(tables["changes"]) > 0
+    rows = tables["changes"] if paired else results
+    options = {}
+    for metric, part in rows.assign(level="level " + rows["level"]).groupby("metric", sort=False):
+        axis = f"change in {metric}" if paired else str(metric)
+        drawn = figures.dots(part, "model", "level", "distortion", axis, 0 if paired else None)
+        caption = f"Each model's {axis}{' from the clean picture' * paired}, at its best blur."
+        options[str(metric)] = Figure(f"levels_{metric}", caption + " Lower is better." * (merit(metric) < 0), drawn)
     table = wide(results, ["model", "distortion", "level"], best=False)
     numbers = Table("results", "Each model under each distortion and level.", table, folded=True)
     return Section("Scores under distortion", items=[Choice("Metric", options), numbers])

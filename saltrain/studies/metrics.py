@@ -20,8 +20,8 @@ from saltrain.support.lazy import lazy
 USUAL_METRICS = ("auc_judd", "auc_borji", "sauc", "fn_auc", "nss", "ig", "cc", "sim", "emd", "kl")
 LEAST_IMAGES = 3
 METHOD = (
-    "Every model is scored on every image, and Spearman's correlation between two metrics is over all those pairs of "
-    "a model and an image that have both and every other score. The eigenvalues are those of the correlation matrix.",
+    "Every model is scored on every image. Spearman's correlation between two metrics is over all the pairs of "
+    "a model and an image that have every score. The eigenvalues are those of the correlation matrix.",
     "The distance between two metrics is the square root of 2 (1 - correlation). The map is its classical "
     "multidimensional scaling, and the clusters are its average-linkage tree, cut into as many as were asked for. "
     f"{analysis.INTERVALS} An image is resampled with the scores of all the models on it.",
@@ -154,7 +154,12 @@ def _sections(tables: Frames) -> list[Section]:
     rows = rows.assign(other=rows["other"] + " ", metric=rows["metric"] + " ")
     caption = "Spearman's correlation between the metrics' scores of single images."
     matrix = Figure("correlations", caption, figures.heat_map(rows, "other", "metric", centre=0))
-    numbers = Table("correlations", caption, wide(rows, "other", digits=2).rename(columns={"other": "metric"}), True)
+    numbers = Table(
+        "correlations",
+        "The same correlations, with their intervals.",
+        wide(rows, "other", digits=2).rename(columns={"other": "metric"}),
+        True,
+    )
     places = tables["mds"].assign(metric=tables["mds"]["metric"] + " ")
     drawn = figures.scatter(places, "x", "y", "metric", "cluster", "first axis", "second axis", equal=True)
     spectrum = tables["eigenvalues"]
@@ -165,7 +170,10 @@ def _sections(tables: Frames) -> list[Section]:
     return [
         Section("Correlations", items=[matrix, numbers]),
         Section("A map of the metrics", items=[Figure("mds", "Metrics that lie close together agree.", drawn)]),
-        Section("How many things they measure", items=[scree, Table("eigenvalues", caption, shown, folded=True)]),
+        Section(
+            "How many things they measure",
+            items=[scree, Table("eigenvalues", "The eigenvalues and their share.", shown, folded=True)],
+        ),
     ]
 
 

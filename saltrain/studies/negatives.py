@@ -127,7 +127,8 @@ class Negatives(Study[NegativesSettings]):
         figure = figures.curves(own, "k", "negatives", x_label="neighbours K", levels=pool)
         table = wide(pd.concat([own, pool]), ["negatives", "k"]).rename(columns={"k": "K"})
         return Section(
-            "How many neighbours?", items=[Figure("quality", caption, figure), Table("quality", caption, table)]
+            "How many neighbours?",
+            items=[Figure("quality", caption, figure), Table("quality", "The points of these curves.", table)],
         )
 
     def _pictures(self, both: pd.DataFrame) -> Section:
@@ -144,7 +145,7 @@ class Negatives(Study[NegativesSettings]):
                 [picture, *(overlay(picture, values) for values in [*maps, predicted.beside(own.density).grid])]
             )
             titles.append(
-                f"{figures.short(stimulus.id)}\nsauc {number(row['sauc'], 2)}\nfn_auc {number(row['fn_auc'], 2)}"
+                f"image {figures.short(stimulus.id)}\nsauc {number(row['sauc'], 2)}\nfn_auc {number(row['fn_auc'], 2)}"
             )
         columns = ["image", "fixations", "negatives of sauc", "negatives of fn_auc", figures.short(name)]
         caption = f"The images on which the two scores of {name} differ most. Points are drawn as their density."
@@ -157,7 +158,7 @@ class Negatives(Study[NegativesSettings]):
         most = tables["differences"].groupby("model", sort=False).head(self.settings.examples)
         items: list[Item] = [
             Figure("models", caption, drawn),
-            Table("models", caption, wide(summary, "model")),
+            Table("models", "The same scores, and their difference paired by image.", wide(summary, "model")),
             Table("differences", "For each model, the images on which the scores differ most.", most, folded=True),
         ]
         return Section("What it does to the scores", items=items)

@@ -30,7 +30,7 @@ METHOD = (
     "repeats.",
     "Against held-out observers, each repeat sets some of the ground truth's observers aside. Every source predicts "
     "those same people, and their own source's curve is drawn from the rest. Against all observers, as published, that "
-    "curve is scored on its own points: it is an upper bound, and no other source can reach its end.",
+    "curve is scored on its own points: that flatters it, and at its end it only matches itself.",
     "A source's worth is read off the ground truth's own held-out curve by linear interpolation. A curve is flat from "
     f"the least count after which it stays within {FLAT:.0%} of its last value. {analysis.INTERVALS}",
 )
@@ -89,6 +89,16 @@ class Observers(Study[ObserversSettings]):
     def held_out(self) -> int:
         return self.settings.held_out or max(self.panel // 3, 1)
 
+    @lazy
+    def counts(self) -> dict[str, dict[str, list[int]]]:
+        """The points of each source's curve against each ground truth."""
+        found = {
+            source: dict.fromkeys((HELD_OUT, ALL), attainable(self.settings.counts, usual_head_count(data, 1)))
+            for source, data in self.sets.items()
+        }
+        most = {HELD_OUT: self.panel - self.held_out, ALL: self.panel}
+        return found | {self.data.source: {truth: attainable(self.settings.own_counts, most[truth]) for truth in most}}
+
     def check(self) -> None:
         require_observers(self.data, "observers", 2)
         for source, data in self.sets.items():
@@ -100,7 +110,7 @@ class Observers(Study[ObserversSettings]):
                 )
         if self.held_out >= self.panel:
             raise InputError(f"--held_out must be below the {self.panel} observers of an image, got {self.held_out}.")
-        _ = self.evaluator
+        _ = self.evaluator, self.counts
 
     def _serves(self, stimulus: Stimulus, source: str) -> bool:
         return head_count(stimulus.fixations(self.data.source)) > 1 and head_count(stimulus.fixations(source)) > 0
@@ -113,14 +123,9 @@ class Observers(Study[ObserversSettings]):
         ]
 
     def compute(self, cell: Cell) -> Frames:
-        source, settings = cell.factors["source"], self.settings
-        if source == self.data.source:
-            most = {HELD_OUT: self.panel - self.held_out, ALL: self.panel}
-            counts = {truth: attainable(settings.own_counts, most[truth]) for truth in most}
-        else:
-            counts = dict.fromkeys((HELD_OUT, ALL), attainable(settings.counts, usual_head_count(self.sets[source], 1)))
+        source = cell.factors["source"]
         stimuli = [stimulus for stimulus in analysis.images_of(cell, self.data) if self._serves(stimulus, source)]
-        images = map_in_threads(lambda stimulus: list(self._trials(stimulus, source, counts)), stimuli)
+        images = map_in_threads(lambda stimulus: list(self._trials(stimulus, source, self.counts[source])), stimuli)
         columns = ["truth", "source", "observers", "image", "metric"]
         table = pd.DataFrame([row for rows in images for row in rows], columns=[*columns, "value"])
         return {"scores": table.groupby(columns, sort=False)["value"].mean().reset_index()}
@@ -161,23 +166,27 @@ class Observers(Study[ObserversSettings]):
             ),
             ALL: (
                 f"Against all {self.panel} {own} observers",
-                f"The published design. The {own} curve is scored on its own points, so it is an upper bound.",
+                f"The published design. The {own} curve is scored on its own points, which flatters it.",
             ),
         }
         sections = []
         for truth, (title, text) in headings.items():
             rows = tables["results"][tables["results"]["truth"] == truth]
-            caption = f"The density of so many random observers, a{title[1:]}."
+            caption = f"Densities of more and more random observers, scored a{title[1:]}."
             items: list[Item] = [Figure(truth, caption, figures.curves(rows, "observers", "source"))]
             shown = tables["ends"][tables["ends"]["truth"] == truth].drop(columns="truth").dropna(axis=1, how="all")
-            explained = "Where each curve ends, and the count from which it is flat."
+            explained = "Where each curve ends, and the count from which it is flat, if it is."
             if "gaps" in tables:
                 gap = tables["gaps"][tables["gaps"]["truth"] == truth]
                 shown = shown.merge(gap[["source", "metric"]].assign(gap=analysis.estimates(gap)), how="left")
                 explained += f" The gap is its end less that of {own}, paired by image."
-                explained += f" Its worth is in {own} observers." * ("worth" in shown)
+                explained += f" Its worth is the number of {own} observers who do as well." * ("worth" in shown)
             items.append(Table(f"{truth}_ends", explained, shown.rename(columns={"flat_from": "flat from"})))
-            items.append(Table(truth, caption, wide(rows, ["source", "observers"], best=False), folded=True))
+            items.append(
+                Table(
+                    truth, "The points of these curves.", wide(rows, ["source", "observers"], best=False), folded=True
+                )
+            )
             sections.append(Section(title, text, items))
         notes = [
             f"{source}: left out for lack of observers: {listing(few)}."
@@ -216,7 +225,7 @@ def ends(summary: pd.DataFrame, own: str) -> pd.DataFrame:
                 np.inf: f"more than {scale['observers'].max()}",
             }
             equal = beyond.get(value := worth(last, scale), number(value, 1))
-        rows.append((truth, source, count, metric, last, curve["observers"].iloc[-max(flat, 1)], equal))
+        rows.append((truth, source, count, metric, last, curve["observers"].iloc[-flat] if flat > 1 else np.nan, equal))
     return pd.DataFrame(rows, columns=["truth", "source", "observers", "metric", "score", "flat_from", "worth"])
 
 
@@ -246,11 +255,13 @@ def finding(tables: Frames, own: str) -> str:
     source, count = others.iloc[others["observers"].argmax()][["source", "observers"]]
     rows = others[others["source"] == source]
     worths = joined([f"{equal} by {metric}" for metric, equal in rows[["metric", "worth"]].to_numpy()])
-    flat = rows["flat_from"].max()
-    trend = f"stay within {FLAT:.0%} of that from {flat} on" if flat < count else "have not levelled off before that"
+    if unsettled := rows.loc[rows["flat_from"].isna(), "metric"].tolist():
+        trend = f"has not levelled off by {count} on {joined(unsettled)}"
+    else:
+        trend = f"is flat to within {FLAT:.0%} from {rows['flat_from'].max():g} observers on"
     return (
-        f"At predicting held-out {own} observers, {count} {source} observers are worth this many {own} observers: "
-        f"{worths}; their scores {trend}."
+        f"The number of {own} observers who predict held-out ones as well as {count} {source} observers do is "
+        f"{worths}; the {source} curve {trend}."
     )
 
 

@@ -31,7 +31,7 @@ def _named(rows: pd.DataFrame) -> pd.DataFrame:
 def ranking_page(tables: Frames, deciding: Sequence[str], facts: Mapping[str, object], notes: Sequence[str]) -> Page:
     results = _named(tables["results"])
     caption = f"Each model's mean rank over {joined(deciding)}, where 1 is the best"
-    drawn = figures.dots(results[results["metric"] == "mean rank"], "model", "ranking", None, "mean rank")
+    drawn = figures.dots(results[results["metric"] == "mean rank"], "model", None, "ranking", "mean rank")
     boards = {
         str(name): Table(f"ranking_{i}", f"{caption}, and its scores, on {name}.", wide(rows, "model"))
         for i, (name, rows) in enumerate(results.groupby("ranking", sort=False), 1)
