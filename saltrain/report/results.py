@@ -57,7 +57,7 @@ def _apart(groups: Sequence[Sequence[Folder]], kind: str) -> list[str]:
     if len(bases) < 2:
         return []
     keys = [key for key in bases[0] if any(basis[key] != bases[0][key] for basis in bases)]
-    names = ["images or their points" if key == "images" else key for key in keys]
+    names = ["the data (images, points or regions)" if key == "images" else key for key in keys]
     return [f"The {kind} differ in {joined(names)}, so they form {len(bases)} parts that are not ranked together."]
 
 
