@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import pairwise
@@ -116,12 +117,26 @@ def _submit(jobs: list[Job], execution: Execution) -> list[Any]:
         executor.update_parameters(timeout_min=LOCAL_MINUTES)
         threads = {"OMP_NUM_THREADS": str(max(cores() // len(jobs), 1))}
     try:
-        with patch.dict(os.environ, threads | dict(os.environ)):
+        with patch.dict(os.environ, threads | dict(os.environ)), _errors_to(folder / "submitit.log"):
             submitted = executor.submit_array(jobs)
     except (submitit.core.utils.FailedJobError, submitit.core.utils.FailedSubmissionError, ValueError) as error:
         raise InputError(f"The jobs were refused ({str(error).strip()}). Check the --slurm options.") from None
     log.info("Waiting for the jobs %s, whose logs are in %s", listing([job.job_id for job in submitted], 4), folder)
     return list(submitted)
+
+
+@contextmanager
+def _errors_to(path: Path) -> Iterator[None]:
+    """submitit's local controllers inherit standard error, where each would print a traceback at Ctrl-C."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    own = os.dup(2)
+    try:
+        with path.open("ab") as file:
+            os.dup2(file.fileno(), 2)
+            yield
+    finally:
+        os.dup2(own, 2)
+        os.close(own)
 
 
 def _slurm_parameters(given: dict[str, Any]) -> dict[str, Any]:
