@@ -12,10 +12,9 @@ from saltrain.datasets.records import Dataset, Stimulus
 from saltrain.evaluation.evaluator import Evaluator
 from saltrain.evaluation.settings import Scoring
 from saltrain.evaluation.statistics import compare, summarize
-from saltrain.report import figures
-from saltrain.report.page import Estimate, Figure, Page, Section, Table, joined, merit, number, p_value, wide
 from saltrain.studies import analysis
 from saltrain.studies.base import Cell, Frames, Outcome, Settings, Study
+from saltrain.studies.congruency_page import congruency_page
 from saltrain.studies.crowd import Crowd, Subgroup, attainable, head_count, require_observers, scored, usual_head_count
 from saltrain.studies.files import read_study
 from saltrain.support.errors import listing
@@ -23,15 +22,8 @@ from saltrain.support.lazy import lazy
 from saltrain.support.threads import map_in_threads
 
 BLOCK = 50
-METHOD = (
-    "One observer's density is the prediction, and the points of all the others on that image are the ground truth. "
-    "An image's score is the mean over its observers. Shuffled negatives are the same source's points on the other "
-    "images.",
-    "For the curves, each image's observers are dealt at random into disjoint groups of one size. Each repeat takes "
-    "the next group and draws some of its members, whose density predicts the whole group, themselves included. So "
-    "the curves show how fast a group's density settles, and the whole group agrees with itself perfectly.",
-    analysis.INTERVALS,
-)
+ALONE = 0  # in place of a count: one observer against all the others
+KEYS = ["source", "image", "observers", "metric"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,18 +95,28 @@ class Congruency(Study[CongruencySettings]):
         evaluator, data = self.evaluators[source], self.sets[source]
         group = min(self.settings.group, self.heads[source])
 
-        def image(stimulus: Stimulus) -> list[tuple[str, int, str, float]]:
+        def image(stimulus: Stimulus) -> list[tuple[str, int, int, str, float]]:
             crowd, whole = Crowd(data, stimulus, evaluator.truth.once_each), ImageTruth(evaluator.truth, stimulus)
-            alone = ((0, scored(evaluator, *pair)) for pair in crowd.each_and_the_others(whole))
-            trials = [*alone, *self._within_groups(evaluator, crowd, whole, group)]
-            return [(stimulus.id, count, *score) for count, scores in trials for score in scores]
+            trials = [
+                (ALONE, crowd.pixels(np.array([observer])).total, scored(evaluator, *pair))
+                for observer, pair in enumerate(crowd.each_and_the_others(whole))
+            ]
+            trials += [(count, 1, scores) for count, scores in self._within_groups(evaluator, crowd, whole, group)]
+            return [(stimulus.id, count, weight, *score) for count, weight, scores in trials for score in scores]
 
         stimuli = [s for s in analysis.images_of(cell, data) if head_count(s.fixations(source)) > 1]
         rows = [(source, *row) for found in map_in_threads(image, stimuli) for row in found]
-        table = pd.DataFrame(rows, columns=["source", "image", "observers", "metric", "value"])
-        means = table.groupby(list(table.columns[:-1]), sort=False)["value"].mean().reset_index()
-        in_group = means["observers"] > 0
-        return {"scores": means[~in_group].drop(columns="observers"), "groups": means[in_group]}
+        table = pd.DataFrame(rows, columns=["source", "image", "observers", "weight", "metric", "value"])
+        table["weight"] *= table["value"].notna()
+        trials = table.assign(part=table["value"] * table["weight"]).groupby(KEYS, sort=False)
+        means = trials.agg(value=("part", "sum"), weight=("weight", "sum"), plain=("value", "mean")).reset_index()
+        means = means.assign(value=means["value"] / means["weight"]).astype({"value": float, "plain": float})
+        alone = means[means["observers"] == ALONE]
+        return {
+            "scores": alone[["source", "image", "metric", "value"]],
+            "unweighted": alone[["source", "image", "metric"]].assign(value=alone["plain"]),
+            "groups": means.loc[means["observers"] != ALONE, [*KEYS, "value"]],
+        }
 
     def _within_groups(
         self, evaluator: Evaluator, crowd: Crowd, whole: ImageTruth, usual: int
@@ -136,41 +138,10 @@ class Congruency(Study[CongruencySettings]):
         summary.insert(1, "sigma", summary["source"].map({source: data.sigma for source, data in self.sets.items()}))
         groups = summarize(analysis.gathered(results, "groups"), ["source", "observers", "metric"], seed)
         tables = {"results": summary, "scores": scores.dropna(), "groups": groups}
+        tables["unweighted"] = summarize(analysis.gathered(results, "unweighted"), ["source", "metric"], seed)
         if len(self.sets) > 1:
             differences = compare(scores.rename(columns={"source": "model"}), seed).rename(columns={"model": "source"})
             tables |= {"anova": anova(scores), "comparisons": differences}
-        return Outcome(tables, self._page(tables))
-
-    def _page(self, tables: Frames) -> Page:
-        summary, groups = tables["results"], tables["groups"]
-        table = wide(summary, ["source", "sigma"])
-        table.insert(2, "observers", table["source"].map(self.heads))
-        caption = "One observer's density against all the other observers of the same source."
-        sections = [
-            Section(
-                "One observer against the others",
-                items=[
-                    Figure("congruency", caption, figures.dots(summary, "source")),
-                    Table("congruency", "The same scores, with the median number of observers on an image.", table),
-                ],
-            )
-        ]
-        if "anova" in tables:
-            pairs = tables["comparisons"].rename(columns={"difference": "mean"})
-            shown = pairs[["metric", "source", "other"]].assign(
-                difference=analysis.estimates(pairs), p_holm=pairs["p_holm"]
-            )
-            items = [
-                Table("anova", "One-way analysis of variance between the sources, over images.", tables["anova"]),
-                Table("comparisons", "Each source less the other, paired by image, with Holm's correction.", shown),
-            ]
-            sections.append(Section("Do the sources differ?", items=items))
-        caption = f"Some observers against their whole group of at most {self.settings.group}, themselves included."
-        curves = Figure("groups", caption, figures.curves(groups, "observers", "source"))
-        numbers = Table(
-            "groups", "The points of these curves.", wide(groups, ["source", "observers"], best=False), folded=True
-        )
-        sections.append(Section("A few observers against their group", items=[curves, numbers]))
 
         notes = []
         for source, data in self.sets.items():
@@ -178,8 +149,8 @@ class Congruency(Study[CongruencySettings]):
                 notes.append(f"{source}: left out for having fewer than two observers: {listing(few)}.")
         sigmas = [f"{data.sigma:g} ({source})" for source, data in self.sets.items()]
         facts = analysis.facts(self.data, self.settings, source=list(self.sets), sigma=sigmas)
-        facts["repeats"] = self.settings.repeats
-        return Page("Congruency between observers", finding(tables), sections, METHOD, facts, notes)
+        facts |= {"group": self.settings.group, "repeats": self.settings.repeats}
+        return Outcome(tables, congruency_page(tables, self.heads, facts, notes))
 
 
 def anova(scores: pd.DataFrame) -> pd.DataFrame:
@@ -192,30 +163,6 @@ def anova(scores: pd.DataFrame) -> pd.DataFrame:
         f, p = f_oneway(*samples) if testable else (np.nan, np.nan)
         rows.append((metric, f, len(samples) - 1, len(part) - len(samples), p))
     return pd.DataFrame(rows, columns=["metric", "F", "df_between", "df_within", "p"])
-
-
-def finding(tables: Frames) -> str:
-    summary = tables["results"].dropna(subset="mean")
-    if "anova" not in tables or summary["source"].nunique() < 2:
-        scores = [f"{row['metric']} {Estimate.of(row)}" for row in summary.to_dict("records")]
-        return f"One {tables['results']['source'].iloc[0]} observer predicts the others with {joined(scores)}."
-    leaders: dict[str, list[str]] = {}
-    for metric, part in summary.groupby("metric", sort=False):
-        ranked = part.assign(merit=merit(metric) * part["mean"]).sort_values("merit", ascending=False, kind="stable")
-        best, *rest = ranked.to_dict("records")
-        others = joined([f"{number(row['mean'])} for {row['source']}" for row in rest])
-        leader = "no one source" if rest and rest[0]["merit"] == best["merit"] else best["source"]
-        leaders.setdefault(leader, []).append(f"{metric} {number(best['mean'])} against {others}")
-    claims = joined([f"in {source} ({'; '.join(scores)})" for source, scores in leaders.items()])
-    tests = tables["anova"]
-    differing = tests[tests["p"] < 0.05]
-    if len(differing) == len(tests):
-        verdict = f"finds that the sources differ on every metric (largest p {p_value(tests['p'].max())})"
-    elif len(differing):
-        verdict = f"finds that the sources differ only on {joined(differing['metric'].tolist())} (p <.05)"
-    else:
-        verdict = "finds no difference between the sources"
-    return f"Observers agree most {claims}, and an ANOVA {verdict}."
 
 
 STUDY = Congruency

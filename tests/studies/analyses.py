@@ -23,7 +23,8 @@ def gaze_table(root, observers, images=4, seed=0):
         Image.fromarray(noise_image(SHAPE, int(image))).save(root / f"{image}.png")
         for source, count in observers.items():
             count = count[int(image)] if isinstance(count, list) else count
-            points[source][image] = list(random_points(random, SHAPE, 12 * count).reshape(count, 12, 2))
+            drawn = random_points(random, SHAPE, 14 * count).reshape(count, 14, 2)
+            points[source][image] = [own[: 14 - 3 * (i % 3)] for i, own in enumerate(drawn)]
             lines += [
                 f"{image}.png,{source},{source}{i},{x},{y}"
                 for i, own in enumerate(points[source][image])

@@ -8,29 +8,35 @@ from saltrain.datasets.ground_truth import ImageTruth
 from saltrain.evaluation.evaluator import Evaluator
 from saltrain.evaluation.settings import Scoring
 from saltrain.gaze.density import blur_points
-from saltrain.studies import congruency, observers
+from saltrain.studies import congruency_page, observer_curves
 from saltrain.studies.crowd import Crowd, scored
 from saltrain.support.errors import InputError
 from tests.datasets import layouts
-from tests.studies.analyses import built, concluded, evaluated, gaze_table, literal_scores
+from tests.studies.analyses import built, concluded, evaluated, gaze_table, literal_scores, together
 
 PROTOCOLS = pytest.mark.parametrize("protocol", ["tuebingen", "mit"])
 
 
-def assert_means(rows, trials):
-    expected = pd.DataFrame(trials).mean()
-    assert rows.set_index("metric").iloc[:, -1].to_dict() == pytest.approx(expected.to_dict(), abs=2e-4)
+def assert_means(rows, trials, weights=None):
+    expected = pd.DataFrame(trials).apply(np.average, weights=weights)
+    found = rows.set_index("metric").iloc[:, -1]
+    assert found[["sim", "kl"]].tolist() == pytest.approx(expected[["sim", "kl"]].tolist(), abs=1e-5)
+    assert found["sauc"] == pytest.approx(expected["sauc"], abs=1e-3)  # rounding splits a tie between equal sums
 
 
 @PROTOCOLS
 def test_congruency_is_each_observer_predicting_the_others(tmp_path, protocol):
     data, points = gaze_table(tmp_path, {"eye": [4, 4, 1, 2], "mouse": 7})
     outcome = concluded("congruency", data=data, protocol=protocol, counts=[1], repeats=1)
-    scores = outcome.tables["scores"]
+    scores, plain = outcome.tables["scores"], {"eye": [], "mouse": []}
     for (source, image), rows in scores.groupby(["source", "image"]):
         people = points[source][image]
         pairs = [([own], people[:i] + people[i + 1 :]) for i, own in enumerate(people)]
-        assert_means(rows, [literal_scores(*pair, points[source], image, protocol == "mit") for pair in pairs])
+        trials = [literal_scores(*pair, points[source], image, protocol == "mit") for pair in pairs]
+        assert_means(rows, trials, [len(together([own], protocol == "mit")) for own in people])
+        plain[source].append(pd.DataFrame(trials).mean())
+    for source, rows in outcome.tables["unweighted"].groupby("source"):
+        assert_means(rows[["metric", "mean"]], plain[source])
     assert outcome.tables["results"].groupby("source")["n"].max().to_dict() == {"eye": 3, "mouse": 4}
     assert outcome.page.notes == ["eye: left out for having fewer than two observers: 2."]
     eye, mouse = (scores.query("metric == 'kl' and source == @source")["value"] for source in ("eye", "mouse"))
@@ -109,17 +115,17 @@ def test_worth_and_flatness_are_read_off_the_curves():
         "c": {2: 5.0},
     }
     rows = [("held_out", source, count, "kl", mean) for source in curves for count, mean in curves[source].items()]
-    ends = observers.ends(pd.DataFrame(rows, columns=["truth", "source", "observers", "metric", "mean"]), "eye")
+    ends = observer_curves.ends(pd.DataFrame(rows, columns=["truth", "source", "observers", "metric", "mean"]), "eye")
     assert ends["worth"].tolist()[1:] == ["2.0", "more than 5", "fewer than 1"]
     assert ends["flat_from"].fillna(0).tolist() == [0, 10, 0, 0]
-    sentence = observers.finding({"ends": ends, "gaps": None}, "eye")
+    sentence = observer_curves.finding({"ends": ends, "gaps": None}, "eye")
     assert "as 20 a observers do is 2.0 by kl" in sentence and "flat to within 1% from 10 observers" in sentence
 
 
 def test_the_finding_of_congruency_follows_the_data():
     rows = [("eye", "sim", 0.5), ("mouse", "sim", 0.4), ("eye", "kl", 3.0), ("mouse", "kl", 2.0)]
     results = pd.DataFrame(rows, columns=["source", "metric", "mean"])
-    sentence = congruency.finding(
+    sentence = congruency_page.finding(
         {"results": results, "anova": pd.DataFrame({"metric": ["sim", "kl"], "p": [0.5, 0.01]})}
     )
     assert "in eye (sim .500 against .400 for mouse) and in mouse (kl 2.000 against 3.000 for eye)" in sentence

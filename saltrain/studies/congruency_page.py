@@ -1,0 +1,81 @@
+"""The page of the congruency study."""
+
+from collections.abc import Mapping, Sequence
+
+from saltrain.report import figures
+from saltrain.report.page import Estimate, Figure, Page, Section, Table, joined, merit, number, p_value, wide
+from saltrain.studies import analysis
+from saltrain.studies.base import Frames
+
+METHOD = (
+    "One observer's density is the prediction, and the points of all the others on that image are the ground truth. "
+    "An image's score is the mean over its observers, each weighted by their points, so that a trial of a few samples "
+    "counts for less than a full one. Shuffled negatives are the same source's points on the other images.",
+    "For the curves, each image's observers are dealt at random into disjoint groups of one size. Each repeat takes "
+    "the next group and draws some of its members, whose density predicts the whole group, themselves included. So "
+    "the curves show how fast a group's density settles, and the whole group agrees with itself perfectly.",
+    analysis.INTERVALS,
+)
+
+
+def congruency_page(
+    tables: Frames, heads: Mapping[str, int], facts: Mapping[str, object], notes: Sequence[str]
+) -> Page:
+    summary, groups = tables["results"], tables["groups"]
+    table = wide(summary, ["source", "sigma"])
+    table.insert(2, "observers", table["source"].map(heads))
+    caption = "One observer's density against all the other observers of the same source."
+    sections = [
+        Section(
+            "One observer against the others",
+            items=[
+                Figure("congruency", caption, figures.dots(summary, "source")),
+                Table("congruency", "The same scores, with the median number of observers on an image.", table),
+                Table(
+                    "unweighted", "With equal weights for all observers.", wide(tables["unweighted"], "source"), True
+                ),
+            ],
+        )
+    ]
+    if "anova" in tables:
+        pairs = tables["comparisons"].rename(columns={"difference": "mean"})
+        shown = pairs[["metric", "source", "other"]].assign(
+            difference=analysis.estimates(pairs), p_holm=pairs["p_holm"]
+        )
+        items = [
+            Table("anova", "One-way analysis of variance between the sources, over images.", tables["anova"]),
+            Table("comparisons", "Each source less the other, paired by image, with Holm's correction.", shown),
+        ]
+        sections.append(Section("Do the sources differ?", items=items))
+    caption = f"Some observers against their whole group of at most {facts['group']}, themselves included."
+    curves = Figure("groups", caption, figures.curves(groups, "observers", "source"))
+    numbers = Table(
+        "groups", "The points of these curves.", wide(groups, ["source", "observers"], best=False), folded=True
+    )
+    sections.append(Section("A few observers against their group", items=[curves, numbers]))
+
+    return Page("Congruency between observers", finding(tables), sections, METHOD, facts, notes)
+
+
+def finding(tables: Frames) -> str:
+    summary = tables["results"].dropna(subset="mean")
+    if "anova" not in tables or summary["source"].nunique() < 2:
+        scores = [f"{row['metric']} {Estimate.of(row)}" for row in summary.to_dict("records")]
+        return f"One {tables['results']['source'].iloc[0]} observer predicts the others with {joined(scores)}."
+    leaders: dict[str, list[str]] = {}
+    for metric, part in summary.groupby("metric", sort=False):
+        ranked = part.assign(merit=merit(metric) * part["mean"]).sort_values("merit", ascending=False, kind="stable")
+        best, *rest = ranked.to_dict("records")
+        others = joined([f"{number(row['mean'])} for {row['source']}" for row in rest])
+        leader = "no one source" if rest and rest[0]["merit"] == best["merit"] else best["source"]
+        leaders.setdefault(leader, []).append(f"{metric} {number(best['mean'])} against {others}")
+    claims = joined([f"in {source} ({'; '.join(scores)})" for source, scores in leaders.items()])
+    tests = tables["anova"]
+    differing = tests[tests["p"] < 0.05]
+    if len(differing) == len(tests):
+        verdict = f"finds that the sources differ on every metric (largest p {p_value(tests['p'].max())})"
+    elif len(differing):
+        verdict = f"finds that the sources differ only on {joined(differing['metric'].tolist())} (p <.05)"
+    else:
+        verdict = "finds no difference between the sources"
+    return f"Observers agree most {claims}, and an ANOVA {verdict}."
