@@ -30,9 +30,12 @@ def congruency_page(
             "One observer against the others",
             items=[
                 Figure("congruency", caption, figures.dots(summary, "source")),
-                Table("congruency", "The same scores, with the median number of observers on an image.", table),
+                Table("congruency", "Congruency by source, with the median number of observers on an image.", table),
                 Table(
-                    "unweighted", "With equal weights for all observers.", wide(tables["unweighted"], "source"), True
+                    "unweighted",
+                    "Congruency with equal weights for all observers.",
+                    wide(tables["unweighted"], "source"),
+                    True,
                 ),
             ],
         )
@@ -50,7 +53,10 @@ def congruency_page(
     caption = f"Some observers against their whole group of at most {facts['group']}, themselves included."
     curves = Figure("groups", caption, figures.curves(groups, "observers", "source"))
     numbers = Table(
-        "groups", "The points of these curves.", wide(groups, ["source", "observers"], best=False), folded=True
+        "groups",
+        "Each number of observers against their whole group.",
+        wide(groups, ["source", "observers"], best=False),
+        folded=True,
     )
     sections.append(Section("A few observers against their group", items=[curves, numbers]))
 

@@ -42,7 +42,9 @@ def distortion_page(
         steady = steady.assign(over="over " + steady["over"] + "s", metric=steady["metric"] + " ")
         caption = "Each metric's standard deviation, as a share of its maximum. Lower is steadier."
         figure = Figure("steadiness", caption, figures.dots(steady, "metric", "over", None, "standard deviation"))
-        table = Table("steadiness", "The same standard deviations.", wide(steady, "metric", "over"))
+        table = Table(
+            "steadiness", "Each metric's standard deviation over the conditions.", wide(steady, "metric", "over")
+        )
         sections.append(Section("The steadiest metric", items=[figure, table]))
     best = tables["blur"][tables["blur"]["best"]]
     blurs = wide(best.assign(mean=best["blur"], metric="for " + best["metric"]), "model")

@@ -156,7 +156,7 @@ def _sections(tables: Frames) -> list[Section]:
     matrix = Figure("correlations", caption, figures.heat_map(rows, "other", "metric", centre=0))
     numbers = Table(
         "correlations",
-        "The same correlations, with their intervals.",
+        "Spearman's correlations between the metrics, with their intervals.",
         wide(rows, "other", digits=2).rename(columns={"other": "metric"}),
         True,
     )

@@ -128,7 +128,10 @@ class Negatives(Study[NegativesSettings]):
         table = wide(pd.concat([own, pool]), ["negatives", "k"]).rename(columns={"k": "K"})
         return Section(
             "How many neighbours?",
-            items=[Figure("quality", caption, figure), Table("quality", "The points of these curves.", table)],
+            items=[
+                Figure("quality", caption, figure),
+                Table("quality", "The quality of each set of negatives.", table),
+            ],
         )
 
     def _pictures(self, both: pd.DataFrame) -> Section:
@@ -158,7 +161,7 @@ class Negatives(Study[NegativesSettings]):
         most = tables["differences"].groupby("model", sort=False).head(self.settings.examples)
         items: list[Item] = [
             Figure("models", caption, drawn),
-            Table("models", "The same scores, and their difference paired by image.", wide(summary, "model")),
+            Table("models", "sauc, fn_auc, and their difference paired by image.", wide(summary, "model")),
             Table("differences", "For each model, the images on which the scores differ most.", most, folded=True),
         ]
         return Section("What it does to the scores", items=items)
@@ -169,10 +172,11 @@ class Negatives(Study[NegativesSettings]):
         usual = f"{number(ratios[fn_k])} at K = {fn_k} and " * (best != fn_k)
         shifts = tables["models"][tables["models"]["metric"] == DIFFERENCE].set_index("model")["mean"]
         moved = str(shifts.abs().idxmax())
+        shift = f"{number(abs(shifts[moved]))} {'lower' if shifts[moved] < 0 else 'higher'}"
+        effect = f"differ most for {moved}, whose fn_auc is {shift}" if shifts[moved] else "agree for every model"
         return (
             f"Of the numbers of neighbours tried, K = {best} gives the least gamma / beta, {number(ratios[best])}, "
-            f"against {usual}{number(ratios[self.everyone])} for the negatives of sauc; fn_auc and sauc differ most "
-            f"for {moved}, whose fn_auc is {number(abs(shifts[moved]))} {'lower' if shifts[moved] < 0 else 'higher'}."
+            f"against {usual}{number(ratios[self.everyone])} for the negatives of sauc; fn_auc and sauc {effect}."
         )
 
 

@@ -183,7 +183,10 @@ class Observers(Study[ObserversSettings]):
             items.append(Table(f"{truth}_ends", explained, shown.rename(columns={"flat_from": "flat from"})))
             items.append(
                 Table(
-                    truth, "The points of these curves.", wide(rows, ["source", "observers"], best=False), folded=True
+                    truth,
+                    f"Each number of observers, scored a{title[1:]}.",
+                    wide(rows, ["source", "observers"], best=False),
+                    folded=True,
                 )
             )
             sections.append(Section(title, text, items))
