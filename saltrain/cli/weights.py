@@ -21,4 +21,5 @@ def run(argv: list[str]) -> None:
     for settings in recipes:
         model = from_settings(FitConfig, settings, "saltrain fit").model
         Backbone(model, pretrained=True)
-        print(f"{model.backbone} is in {HF_HUB_CACHE}")
+        for name in (model.backbone, *model.partners):
+            print(f"{name} is in {HF_HUB_CACHE}")

@@ -1,5 +1,6 @@
 """A timm model that turns framed images into features at several levels."""
 
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -14,6 +15,8 @@ from saltrain.support.errors import InputError, unknown
 
 # The readout joins its levels at this stride, so finer detail is pooled away before it is cached.
 READOUT_STRIDE = 16
+# A partner sees the input at the nearest multiple of this, which suits most networks whatever the first one's patch.
+PARTNER_STRIDE = 32
 
 
 def _downloaded(repository: str) -> str | None:
@@ -48,7 +51,7 @@ def _create(spec: NetworkSpec, pretrained: bool) -> Any:
 
 
 class Backbone(nn.Module):
-    """Maps B x 3 x H x W images with values from 0 to 255 to one B x C x h x w tensor a scale and level."""
+    """Maps B x 3 x H x W images with values from 0 to 255 to one B x C x h x w tensor a model, scale and level."""
 
     mean: Tensor
     std: Tensor
@@ -58,12 +61,22 @@ class Backbone(nn.Module):
         self.frozen = spec.frozen
         self.frozen_norm = False
         self.body = _create(spec, pretrained).to(memory_format=torch.channels_last)
+        self.partner_frame = [max(round(side / PARTNER_STRIDE), 2) * PARTNER_STRIDE for side in spec.frame]
+        partners = [
+            Backbone(
+                replace(spec, backbone=name, levels=levels, input_size=self.partner_frame, partners={}), pretrained
+            )
+            for name, levels in sorted(spec.partners.items())
+        ]
+        self.partners = nn.ModuleList(partners)
         self.channels: list[int] = self.body.feature_info.channels() * len(spec.scales)
+        self.channels += [count for partner in partners for count in partner.channels]
         # Smaller copies of the input keep to whole strides, which a transformer's patches need.
         stride = max(self.body.feature_info.reduction())
         patched = "patch_embed.proj" in {name.removeprefix("model.") for name, _ in self.body.named_modules()}
-        # Patches that do not fill the input would drop its edge and shift every map.
-        if min(spec.frame) <= stride or (patched and any(side % stride for side in spec.frame)):
+        # Patches that do not fill the input would drop its edge and shift every map. CLIP's ResNets would fail.
+        uneven = (patched or "_clip" in spec.backbone) and any(side % stride for side in spec.frame)
+        if min(spec.frame) <= stride or uneven:
             raise InputError(
                 f"{spec.backbone} needs a --model.input_size in multiples of {stride}, from {2 * stride}; "
                 f"got {spec.input_size}."
@@ -119,7 +132,9 @@ class Backbone(nn.Module):
                 level = functional.adaptive_avg_pool2d(level, self.finest)
             # Frozen features are cached in half precision. Rounding here too makes the cache change no result.
             levels.append(level.clamp(-65000, 65000).half() if self.frozen else level)
-        return levels
+        if self.partners:
+            images = functional.interpolate(images.float(), self.partner_frame, mode="bicubic")
+        return levels + [level for partner in self.partners for level in partner(images)]
 
 
 def readout_grid(spec: NetworkSpec) -> tuple[int, int]:

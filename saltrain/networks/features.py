@@ -31,6 +31,7 @@ class FeatureCache:
             spec.frame,
             self.backbone.finest,
             *(spec.scales if spec.scales != [1] else ()),
+            *sorted(spec.partners.items()),
         )
         self.key = digest(str(settings), weights_digest(self.backbone))
         self.shapes = [level.shape for level in self._levels(np.zeros((1, 1, 3), np.uint8))]

@@ -7,6 +7,7 @@ from saltrain.support.errors import InputError, require_choice
 
 HeadName: TypeAlias = Literal["readout", "linear"]
 MOST_INPUT_SIDE = 4096
+MOST_PARTNERS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,7 @@ class NetworkSpec:
         width: The readout's channels.
         dropout: The share of the backbone's channels that the readout drops in training.
         scales: Fractions of the input's size at which the backbone sees the image.
+        partners: Further backbones that see the input too, each with its levels: {resnet50_clip.openai: [2, 3, 4]}.
         attention: Give the readout a layer of self-attention, so that objects compete across the image.
         members: Readouts that are trained side by side, and whose maps are averaged.
         output_size: Height and width of the map. By default the coarsest whose cells are no larger than sigma.
@@ -35,6 +37,7 @@ class NetworkSpec:
     width: int
     dropout: float
     scales: list[float] = field(default_factory=lambda: [1.0])
+    partners: dict[str, list[int]] = field(default_factory=dict)
     attention: bool = False
     members: int = 1
     output_size: list[int] | None = None
@@ -46,8 +49,11 @@ class NetworkSpec:
                 raise InputError(
                     f"--model.{name} must be a height and a width from 8 to {MOST_INPUT_SIDE}, got {size}."
                 )
-        if not self.levels or sorted(set(self.levels)) != list(self.levels):
-            raise InputError(f"--model.levels must be distinct and ascending, got {self.levels}.")
+        for levels in (self.levels, *self.partners.values()):
+            if not levels or sorted(set(levels)) != list(levels):
+                raise InputError(f"A backbone's levels (--model.levels) must be distinct and ascending, got {levels}.")
+        if len(self.partners) > MOST_PARTNERS:
+            raise InputError(f"--model.partners takes up to {MOST_PARTNERS} backbones, got {len(self.partners)}.")
         if not (1 <= self.width <= 4096 and 1 <= self.members <= 64 and 0 <= self.dropout < 1):
             raise InputError(
                 "--model.width must be 1 to 4096, --model.members 1 to 64, and --model.dropout 0 to below 1."

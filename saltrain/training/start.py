@@ -16,7 +16,7 @@ from saltrain.support.progress import log
 from saltrain.support.threads import map_in_threads
 from saltrain.training.plan import Plan
 
-STRUCTURE = ("backbone", "levels", "scales", "head", "width", "attention", "members")
+STRUCTURE = ("backbone", "levels", "scales", "partners", "head", "width", "attention", "members")
 
 
 @dataclass(frozen=True)

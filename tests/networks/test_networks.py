@@ -1,5 +1,6 @@
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -44,11 +45,24 @@ def test_any_family_of_backbone_gives_a_density_of_the_image_alone(backbone, sca
     [
         ({"backbone": "hf-hub:someone/model"}, "Unknown backbone"),
         ({"backbone": "test_vit", "input_size": [70, 96]}, "multiples of 16"),
+        ({"backbone": "resnet50_clip.openai", "input_size": [70, 96], "levels": [4]}, "multiples of 32"),
     ],
 )
 def test_refused_backbones(changes, cause):
     with pytest.raises(InputError, match=cause):
         Backbone(spec(**changes), pretrained=False)
+
+
+def test_a_partners_levels_join_the_backbones_own_and_survive_saving(tmp_path):
+    partnered = {"backbone": "test_vit", "input_size": [80, 112], "levels": [1], "partners": {"test_resnet": [2, 3]}}
+    run = saltrain.fit(tmp_path, **tiny(model=partnered, trainer={"max_epochs": 1}))
+    model, val = saltrain.load_model(run), saltrain.load_dataset(split="val", limit=16)
+    assert len(model.network.head[0].levels) == 3
+    logged = pd.read_csv(run / "metrics.csv")["val/cc"].item()
+    assert saltrain.evaluate(model.__call__, val, ["cc"]).summary["mean"].item() == pytest.approx(logged, abs=1e-5)
+    before = model(val[0].image())
+    next(model.network.backbone.partners.parameters()).neg_()
+    assert not np.allclose(model(val[0].image()), before, rtol=1e-3, atol=0)
 
 
 def test_a_level_as_high_as_it_has_channels_keeps_its_axes():
