@@ -20,6 +20,7 @@ from saltrain.support.output import Journal, claim
 from saltrain.support.progress import log, track
 from saltrain.support.threads import map_in_threads
 
+PLACES = ("root", "fixations", "maps", "regions")
 Job = tuple[Stimulus, list[tuple[Model, Any]]]
 
 
@@ -87,7 +88,9 @@ def evaluate(
             scored.append(entry)
         result = _checked(Result(evaluator, scored, remarks, notes))
         result.save(output.folder, save_negatives)
-        output.update(finished=True, remarks=result.remarks, notes=result.notes)
+        # As they were typed, for a report to find the images again.
+        paths = {name: str(path) for name in PLACES if (path := getattr(data.spec, name))}
+        output.update(finished=True, paths=paths, remarks=result.remarks, notes=result.notes)
     return result
 
 

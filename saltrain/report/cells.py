@@ -32,7 +32,7 @@ def number(value: float, digits: int = 3) -> str:
     """`.840`, `1.938`, `24.10`: as the field's papers print scores."""
     if not math.isfinite(value):
         return MISSING
-    digits = max(digits - (abs(value) >= 10) - (abs(value) >= 100), 0)
+    digits = max(digits - (abs(value) >= 10) - (abs(value) >= 100), min(digits, 1))
     text = f"{abs(value):.{digits}f}"
     return ("-" if value < 0 < float(text) else "") + (text.removeprefix("0") if digits else text)
 

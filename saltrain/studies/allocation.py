@@ -145,7 +145,10 @@ class Allocation(Study[AllocationSettings]):
             str(metric): Table(f"contextual_{metric}", f"{caption}: {metric}.", wide(rows, "attribute", "source"))
             for metric, rows in scores.groupby("metric", sort=False)
         }
-        figure = Figure("contextual", f"{caption}.", figures.dots(scores, "attribute", "source"))
+        # A density matches itself perfectly, which would only squeeze the other sources' points together.
+        trivial = (scores["source"] == own) & scores["metric"].isin(["cc", "sim", "kl", "emd"])
+        shown = scores if trivial.all() else scores[~trivial]
+        figure = Figure("contextual", f"{caption}.", figures.dots(shown, "attribute", "source"))
         text = f"The {own} density is scored on its own points, which flatters it."
         sections.append(Section("Contextual scores", text, [figure, Choice("Metric", by_metric)]))
         facts = analysis.facts(self.data, self.settings)

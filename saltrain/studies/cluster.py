@@ -68,7 +68,7 @@ def check_cluster(execution: Execution) -> None:
     if execution.in_process:
         return
     if not find_spec("submitit"):
-        raise InputError('--jobs and --executor slurm need submitit. Install the extra: pip install "saltrain[slurm]"')
+        raise InputError("--jobs and --executor slurm need submitit. Install it with: pip install submitit")
     if execution.executor != "slurm":
         return
     from submitit import SlurmExecutor

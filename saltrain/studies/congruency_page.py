@@ -72,10 +72,11 @@ def finding(tables: Frames) -> str:
     for metric, part in summary.groupby("metric", sort=False):
         ranked = part.assign(merit=merit(metric) * part["mean"]).sort_values("merit", ascending=False, kind="stable")
         best, *rest = ranked.to_dict("records")
-        others = joined([f"{number(row['mean'])} for {row['source']}" for row in rest])
         leader = "no one source" if rest and rest[0]["merit"] == best["merit"] else best["source"]
-        leaders.setdefault(leader, []).append(f"{metric} {number(best['mean'])} against {others}")
-    claims = joined([f"in {source} ({'; '.join(scores)})" for source, scores in leaders.items()])
+        leaders.setdefault(leader, []).append(str(metric))
+    claims = joined([f"in {source} by {joined(metrics)}" for source, metrics in leaders.items()])
+    first = summary[summary["metric"] == summary["metric"].iloc[0]].to_dict("records")
+    example = f"{first[0]['metric']} is " + joined([f"{number(row['mean'])} in {row['source']}" for row in first])
     tests = tables["anova"]
     differing = tests[tests["p"] < 0.05]
     if len(differing) == len(tests):
@@ -84,4 +85,4 @@ def finding(tables: Frames) -> str:
         verdict = f"finds that the sources differ only on {joined(differing['metric'].tolist())} (p <.05)"
     else:
         verdict = "finds no difference between the sources"
-    return f"Observers agree most {claims}, and an ANOVA {verdict}."
+    return f"Observers agree most {claims}. One observer's {example}. An ANOVA {verdict}."

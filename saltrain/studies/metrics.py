@@ -186,7 +186,7 @@ def finding(tables: Frames) -> str:
         return f"The two metrics correlate at {most}."
     share = tables["eigenvalues"]["cumulative_share"].iloc[0]
     return (
-        f"The metrics cluster as {joined(groups)}; their correlations run from {least} to {most}, and the first "
+        f"The metrics cluster as {joined(groups)}. Their correlations run from {least} to {most}, and the first "
         f"component holds {share:.0%} of their variance."
     )
 

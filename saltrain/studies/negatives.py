@@ -175,8 +175,9 @@ class Negatives(Study[NegativesSettings]):
         shift = f"{number(abs(shifts[moved]))} {'lower' if shifts[moved] < 0 else 'higher'}"
         effect = f"differ most for {moved}, whose fn_auc is {shift}" if shifts[moved] else "agree for every model"
         return (
-            f"Of the numbers of neighbours tried, K = {best} gives the least gamma / beta, {number(ratios[best])}, "
-            f"against {usual}{number(ratios[self.everyone])} for the negatives of sauc; fn_auc and sauc {effect}."
+            f"Of the numbers of neighbours tried, K = {best} gives the best negatives: their overlap with the true "
+            f"fixations, over their centre bias (gamma / beta), is {number(ratios[best])}, against {usual}"
+            f"{number(ratios[self.everyone])} for those of sauc. The two scores {effect}."
         )
 
 

@@ -73,7 +73,4 @@ def finding(tables: Frames, own: str) -> str:
         trend = f"has not levelled off by {count} on {joined(unsettled)}"
     else:
         trend = f"is flat to within {FLAT:.0%} from {rows['flat_from'].max():g} observers on"
-    return (
-        f"The number of {own} observers who predict held-out ones as well as {count} {source} observers do is "
-        f"{worths}; the {source} curve {trend}."
-    )
+    return f"{count} {source} observers are worth this many {own} observers: {worths}. The {source} curve {trend}."

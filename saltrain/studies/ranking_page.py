@@ -33,7 +33,7 @@ def ranking_page(tables: Frames, deciding: Sequence[str], facts: Mapping[str, ob
     caption = f"Each model's mean rank over {joined(deciding)}, where 1 is the best"
     drawn = figures.dots(results[results["metric"] == "mean rank"], "model", None, "ranking", "mean rank")
     boards = {
-        str(name): Table(f"ranking_{i}", f"{caption}, and its scores, on {name}.", wide(rows, "model"))
+        str(name): Table(f"ranking_{i}", f"{caption}, and its scores, on {name}.", _board(rows))
         for i, (name, rows) in enumerate(results.groupby("ranking", sort=False), 1)
     }
     sections = [Section("Rankings", items=[Figure("ranking", f"{caption}.", drawn), Choice("Ranking", boards)])]
@@ -52,6 +52,11 @@ def ranking_page(tables: Frames, deciding: Sequence[str], facts: Mapping[str, ob
     return Page("Rankings of models", finding(tables), sections, METHOD, facts, notes)
 
 
+def _board(rows: pd.DataFrame) -> pd.DataFrame:
+    is_rank = rows["metric"] == "mean rank"
+    return wide(rows[is_rank], "model", digits=1).merge(wide(rows[~is_rank], "model"))
+
+
 def _agreement(tables: Frames) -> Section:
     pairs = _named(tables["spearman"])
     pairs["against"] = pairs["other_dataset"] + " " + pairs["other_source"]
@@ -63,7 +68,11 @@ def _agreement(tables: Frames) -> Section:
         Table(
             "spearman", "Spearman's correlation between two rankings.", wide(pairs, ["ranking", "against"], digits=2)
         ),
-        Table("concordance", "Kendall's W.", wide(concordance, ["across", "rankings", "too few"], digits=2)),
+        Table(
+            "concordance",
+            "Kendall's W of the rankings of models.",
+            wide(concordance, ["across", "rankings", "too few"], digits=2),
+        ),
     ]
     return Section("Do the rankings agree?", items=items)
 
@@ -100,7 +109,7 @@ def finding(tables: Frames) -> str:
             f"{Estimate(row['mean'], digits=2)} with {row['other_dataset']} {row['other_source']}"
             for row in pairs.to_dict("records")
         ]
-        clauses += [f"the {first} ranking correlates at {joined(others)}"] * bool(others)
+        clauses += [f"The {first} ranking correlates at {joined(others)}"] * bool(others)
     if "best" in tables:
         best = _named(tables["best"])
         best = best[(best["ranking"] == first) & ~best["attribute"].isin(OVERALL)]
@@ -108,5 +117,5 @@ def finding(tables: Frames) -> str:
             best = best[best["metric"] == best["metric"].iloc[0]]
             models, metric = best["model"].unique(), best["metric"].iloc[0]
             who = f"{len(models)} different models lead" if len(models) > 1 else f"no model beats {models[0]} on any of"
-            clauses.append(f"by {metric} on {first}, {who} the {len(best)} attributes")
-    return "; ".join(clauses) + "."
+            clauses.append(f"By {metric} on {first}, {who} the {len(best)} attributes")
+    return ". ".join(clauses) + "."

@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +67,8 @@ def run_study(name: str, settings: Settings, folder: Path, overwrite: bool, exec
                 group.log_cell(cell)
         # Read back even when just computed, so that a resumed study concludes from the very same frames.
         outcome = work.conclude({cell: store.load(cell) for cell in cells})
+        heading = f"{work.data.name}, split {work.data.split}: {len(work.data)} images, protocol {settings.protocol}"
+        outcome = replace(outcome, page=replace(outcome.page, subtitle=heading))
         _write(outcome, output, overwrite)
         output.update(finished=True, finding=outcome.page.finding)
         if group:

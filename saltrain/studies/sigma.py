@@ -42,7 +42,7 @@ class Sigma(TrainingStudy):
             table.loc["mean"] = table.mean()
         caption = "The standard deviation of each metric's mean over the training sigmas."
         items = [Table("deviations", caption, table.reset_index())]
-        sections.append(Section("How far each metric moves", _steadiness(spread), items))
+        sections.append(Section("How far each metric moves", items=items))
         finding = f"{_trends(arms, arms.own)} {_steadiness(spread)}".strip()
         return arms.outcome("The training sigma", finding, sections, METHOD, {"deviations": spread})
 

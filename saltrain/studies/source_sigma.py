@@ -72,7 +72,7 @@ def _section(arms: Arms, dataset: str) -> Section:
         Figure(arms.stem("curves", dataset), caption + mark_test_sigma(lines, arms.tests[dataset].sigma), lines),
         Figure(
             arms.stem("grid", dataset),
-            "The same means as a grid. In each panel the better scores are the darker.",
+            f"Mean scores on {dataset} by training source and sigma. In each panel the better scores are the darker.",
             heat_map(rows, "source", "sigma", panel="metric", digits=3),
         ),
         arms.table(dataset),

@@ -145,7 +145,6 @@ def test_a_gallery_shows_only_the_maps_and_images_that_were_scored(made, tmp_pat
     gallery = galleries(made(out, pictures=4, paths=paths))["maps:maps"]
     captions = [picture.caption for pictures in gallery.columns.values() for picture in pictures]
     assert sorted(caption.split()[1][:-1] for caption in captions) == sorted(ids)
-    edit_record(out, lambda record: record.update(paths=paths))
     assert isinstance(galleries(made(out, pictures=4))["maps:maps"], Gallery)
 
     Image.fromarray(np.tile(np.arange(40, 0, -1, dtype=np.uint8), (30, 1))).save(tmp_path / "maps/007.png")

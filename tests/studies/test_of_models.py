@@ -139,7 +139,7 @@ def test_negatives_have_the_literal_beta_and_gamma(tmp_path):
             rows.append((beta, gamma, gamma / beta))
         assert results[k].to_numpy() == pytest.approx(np.mean(rows, axis=0), abs=1e-3)
         ratios[k] = np.mean(rows, axis=0)[2]
-    assert f"K = {min((1, 2), key=ratios.get)} gives the least" in outcome.page.finding
+    assert f"K = {min((1, 2), key=ratios.get)} gives the best" in outcome.page.finding
     scores = evaluated("center", data, ["sauc", "fn_auc"], fn_k=2).scores.pivot(
         index="image", columns="metric", values="value"
     )

@@ -119,7 +119,10 @@ def test_worth_and_flatness_are_read_off_the_curves():
     assert ends["worth"].tolist()[1:] == ["2.0", "more than 5", "fewer than 1"]
     assert ends["flat_from"].fillna(0).tolist() == [0, 10, 0, 0]
     sentence = observer_curves.finding({"ends": ends, "gaps": None}, "eye")
-    assert "as 20 a observers do is 2.0 by kl" in sentence and "flat to within 1% from 10 observers" in sentence
+    assert (
+        "20 a observers are worth this many eye observers: 2.0 by kl" in sentence
+        and "flat to within 1% from 10 observers" in sentence
+    )
 
 
 def test_the_finding_of_congruency_follows_the_data():
@@ -128,7 +131,7 @@ def test_the_finding_of_congruency_follows_the_data():
     sentence = congruency_page.finding(
         {"results": results, "anova": pd.DataFrame({"metric": ["sim", "kl"], "p": [0.5, 0.01]})}
     )
-    assert "in eye (sim .500 against .400 for mouse) and in mouse (kl 2.000 against 3.000 for eye)" in sentence
+    assert "most in eye by sim and in mouse by kl. One observer's sim is .500 in eye and .400 in mouse." in sentence
     assert "differ only on kl" in sentence
 
 
