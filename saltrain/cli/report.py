@@ -1,8 +1,7 @@
 """`saltrain report`."""
 
+from saltrain.datasets.spec import PLACES
 from saltrain.support.options import new_parser, parse_arguments
-
-PATHS = ("root", "fixations", "maps", "regions")
 
 
 def run(argv: list[str]) -> None:
@@ -13,13 +12,13 @@ def run(argv: list[str]) -> None:
     parser.add_argument("--pictures", type=int, default=4, help="Best and worst images of a model; 0 for no gallery.")
     parser.add_argument("--title", default=None, help="The page's heading.")
     parser.add_argument("--overwrite", type=bool, default=False, help="Replace --out whatever it is.")
-    for name in PATHS:
+    for name in PLACES:
         parser.add_argument(f"--data.{name}", default=None, help="As for evaluate, to find the gallery's images.")
     options = parse_arguments(parser, argv)
 
     from saltrain.report.results import report
 
-    paths = {name: options.data[name] for name in PATHS if options.data[name] is not None}
+    paths = {name: options.data[name] for name in PLACES if options.data[name] is not None}
     chosen = {name: options[name] for name in ("metric", "pictures", "title", "overwrite")}
     page = report(options.folders, options.out, paths=paths, **chosen)
     for heading, finding in {page.subtitle: page.finding, **page.part_findings}.items():

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from saltrain.datasets.spec import DataSpec
+from saltrain.datasets.spec import PLACES, DataSpec
 from saltrain.gaze.arrays import Shape
 from saltrain.gaze.fixations import Fixations
 from saltrain.gaze.images import image_shape, read_image
@@ -19,6 +19,11 @@ from saltrain.support.lazy import lazy
 
 # SOURCE@N is N of that source's observers on each image.
 CUT_SOURCE = re.compile(r"(.+)@([1-9][0-9]*)")
+
+
+def whole_source(source: str) -> str:
+    """The source of which `source` is some observers, or else itself."""
+    return cut[1] if (cut := CUT_SOURCE.fullmatch(source)) else source
 
 
 @dataclass(eq=False)
@@ -213,7 +218,7 @@ class Dataset:
     def settings(self) -> dict[str, Any]:
         """What a result must record about its data."""
         # Paths are left out, since data may move; `content_digest` notices if it changes.
-        apart = ("name", "split", "source", "sigma", "root", "fixations", "maps", "regions")
+        apart = ("name", "split", "source", "sigma", *PLACES)
         options = {f.name: getattr(self.spec, f.name) for f in fields(DataSpec) if f.name not in apart}
         named = {"dataset": self.name, "split": self.split, "source": self.source, "sigma": self.sigma}
         return named | {"data": {key: value for key, value in options.items() if value != getattr(DataSpec, key)}}

@@ -12,6 +12,9 @@ Coordinates: TypeAlias = Literal[
 Placement: TypeAlias = Literal["center", "fit", "stretch"]
 TimeUnit: TypeAlias = Literal["ms", "s", "us"]
 
+# The options that say where the files are.
+PLACES = ("root", "fixations", "maps", "regions")
+
 
 @dataclass(frozen=True)
 class DataSpec:

@@ -6,6 +6,7 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from saltrain.datasets.records import Dataset, Stimulus
+from saltrain.datasets.spec import PLACES
 from saltrain.evaluation.evaluator import Evaluator, Score, Scored
 from saltrain.evaluation.leakage import guard
 from saltrain.evaluation.results import NEGATIVE_TABLES, TABLES, Result
@@ -20,7 +21,6 @@ from saltrain.support.output import Journal, claim
 from saltrain.support.progress import log, track
 from saltrain.support.threads import map_in_threads
 
-PLACES = ("root", "fixations", "maps", "regions")
 Job = tuple[Stimulus, list[tuple[Model, Any]]]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 RESAMPLES = 2000
+SIGNIFICANT = 0.05
 INTERVAL_COLUMNS = ["mean", "low", "high", "n"]
 
 

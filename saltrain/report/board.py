@@ -37,12 +37,10 @@ class Entry:
         """Whether the model of this name in `folder` is the same model, as far as the two records can tell."""
         for own in self.folders:
             both = self.scores(own).merge(self.scores(folder), on=["image", "metric"])
-            if len(both):
-                same = np.allclose(both["value_x"], both["value_y"], rtol=1e-6, atol=1e-9)
-            else:
-                digests = [each.settings.get("revisable", {}).get(f"model {self.argument}") for each in (own, folder)]
-                same = digests[0] is not None and digests[0] == digests[1]
-            if not same:
+            digests = [each.settings.get("revisable", {}).get(f"model {self.argument}") for each in (own, folder)]
+            # A function's digest is never the same twice, and some scores move with the seed.
+            same_scores = len(both) and np.allclose(both["value_x"], both["value_y"], rtol=1e-6, atol=1e-9)
+            if not (same_scores or (digests[0] is not None and digests[0] == digests[1])):
                 return False
         return True
 

@@ -213,7 +213,6 @@ def scatter(
     series: str | None = None,
     x_label: str | None = None,
     y_label: str | None = None,
-    diagonal: bool = False,
     equal: bool = False,
 ) -> Figure:
     """A point for each row, labelled from the column `names`. `equal` gives both axes one scale, as a map needs."""
@@ -223,9 +222,6 @@ def scatter(
         ax.plot(group[x], group[y], linestyle="", ms=4.5 if len(rows) < 80 else 2.5, alpha=0.85, **looks[name])
     ax.set(xlabel=x if x_label is None else x_label, ylabel=y if y_label is None else y_label)
     ax.margins(0.12)
-    if diagonal:
-        middle = float(rows[[x, y]].mean().mean())
-        ax.axline((middle, middle), slope=1, color=GREY, linewidth=0.7, linestyle="--")
     if equal:
         ax.set_aspect("equal", "datalim")
     _legend(figure, {name: look | {"linestyle": ""} for name, look in looks.items()}, series)

@@ -1,7 +1,7 @@
 """Which kinds of object each source's points fall on (Tavakoli et al. 2017, figures 5 and 6)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -81,6 +81,7 @@ class Allocation(Study[AllocationSettings]):
         if not any(len(points) for points in self.data.fixations.values()):
             raise InputError(f"No image of {self.data} has points. Choose another --data.source or --data.split.")
         _ = self.contest
+        self.settings = replace(self.settings, sources=list(self.truths))
 
     def cells(self) -> list[Cell]:
         return [

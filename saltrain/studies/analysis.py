@@ -77,6 +77,20 @@ def chosen_sources(data: Dataset, named: Sequence[str] | None) -> list[str]:
     return list(dict.fromkeys([data.source, *named]))
 
 
+def covered(data: Dataset, sources: Sequence[str]) -> tuple[Dataset, list[str]]:
+    """The images that every source has, or sources would differ by their images too; and a note if that is not all."""
+    if len(sources) < 2 or not data.catalog.has_points:
+        return data, []
+    kept = [stimulus for stimulus in data if all(len(stimulus.fixations(source)) for source in sources)]
+    if not kept:
+        raise InputError(
+            f"No image of {data.name} ({data.split}) has points from all of {listing(sources)}, so they cannot be "
+            "compared. Choose others with --sources."
+        )
+    note = f"Left out of {data.split} for lacking one of the sources: {len(data) - len(kept)} of {len(data)} images."
+    return (data, []) if len(kept) == len(data) else (data.keeping(kept), [note])
+
+
 def facts(data: Dataset, settings: Settings, **further: object) -> dict[str, object]:
     name = f"{data.name} (generated)" if data.name == "scenes" else data.name
     found: dict[str, object] = {"dataset": name, "split": data.split, "images": len(data), "source": data.source}

@@ -161,8 +161,9 @@ class Arms:
 
     def _facts(self) -> dict[str, object]:
         settings = self.study.settings
+        counts = self.scores.groupby("dataset", sort=False)["image"].nunique()
         facts: dict[str, object] = {
-            "Tested on": [f"{name} ({len(test)} images, {self.truth(name)})" for name, test in self.tests.items()],
+            "Tested on": [f"{name} ({count} images, {self.truth(str(name))})" for name, count in counts.items()],
             "Trained on": f"{self.own}: {', '.join(self.study.sources)}",
             "Training sigma": [sigma for sigma in self.study.sigmas if sigma],
             "Recipe": settings.recipe,
@@ -175,7 +176,7 @@ class Arms:
         return {name: value for name, value in facts.items() if value}
 
     def _notes(self) -> list[str]:
-        notes = [note for frames in self.results.values() for note in frames["notes"]["note"]]
+        notes = [note for frames in self.results.values() for note in frames["notes"]["note"]] + self.study.left_out
         if self.own == "scenes":
             notes.append("The pictures and their observers are generated, so this says nothing about people.")
         elif len(self.tests) == 1:
@@ -194,6 +195,12 @@ def best(rows: pd.DataFrame) -> dict[str, pd.Series]:
         str(metric): group.iloc[(group["mean"] * merit(metric)).argmax()]
         for metric, group in rows.dropna(subset="mean").groupby("metric", sort=False)
     }
+
+
+def sole_best(rows: pd.DataFrame, factor: str) -> dict[str, str]:
+    """For each metric on which one row beats all the others, its `factor`."""
+    tops = best(rows).items()
+    return {m: top[factor] for m, top in tops if ((rows["metric"] == m) & (rows["mean"] == top["mean"])).sum() == 1}
 
 
 def leading(rows: pd.DataFrame, wanted: str = "cc") -> str:

@@ -1,14 +1,14 @@
 """How well one observer predicts the others (Tavakoli et al. 2017, table 2 and figure 3)."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from saltrain.datasets.ground_truth import ImageTruth
 from saltrain.datasets.loading import with_truth
-from saltrain.datasets.records import Dataset, Stimulus
+from saltrain.datasets.records import Dataset, Stimulus, whole_source
 from saltrain.evaluation.evaluator import Evaluator
 from saltrain.evaluation.settings import Scoring
 from saltrain.evaluation.statistics import compare, summarize
@@ -16,12 +16,13 @@ from saltrain.studies import analysis
 from saltrain.studies.base import Cell, Frames, Outcome, Settings, Study
 from saltrain.studies.congruency_page import congruency_page
 from saltrain.studies.crowd import Crowd, Subgroup, attainable, head_count, require_observers, scored, usual_head_count
-from saltrain.studies.files import read_study
 from saltrain.support.errors import listing
 from saltrain.support.lazy import lazy
 from saltrain.support.threads import map_in_threads
 
 BLOCK = 50
+# The paper does not give it, and this fits its table best.
+OSIE_SIGMAS = {"mouse_amt": 22.0}
 ALONE = 0  # in place of a count: one observer against all the others
 KEYS = ["source", "image", "observers", "metric"]
 
@@ -40,7 +41,7 @@ class CongruencySettings(Settings):
     """
 
     sources: list[str] | None = None
-    sigmas: dict[str, float | str] = field(default_factory=dict)
+    sigmas: dict[str, float | str] | None = None
     metrics: list[str]
     counts: list[int]
     group: int
@@ -59,11 +60,20 @@ class Congruency(Study[CongruencySettings]):
     growable = ("sources",)
     default_split = "all"
 
+    @property
+    def sigmas(self) -> Mapping[str, float | str]:
+        if self.settings.sigmas is None and self.data.name == "osie" and self.settings.data.sigma is None:
+            return OSIE_SIGMAS
+        return self.settings.sigmas or {}
+
     @lazy
     def sets(self) -> dict[str, Dataset]:
-        sigmas, data = self.settings.sigmas, self.data
+        sigmas, data = self.sigmas, self.data
         sources = analysis.chosen_sources(data, self.settings.sources)
-        return {source: with_truth(data, source, sigmas.get(source, data.sigma)) for source in sources}
+        return {
+            source: with_truth(data, source, sigmas.get(source, sigmas.get(whole_source(source), data.sigma)))
+            for source in sources
+        }
 
     @lazy
     def evaluators(self) -> dict[str, Evaluator]:
@@ -76,12 +86,12 @@ class Congruency(Study[CongruencySettings]):
 
     def check(self) -> None:
         require_observers(self.data, "congruency", 2)
-        # The built-in file names a source that most datasets lack. Any other such name is a slip.
-        for source in self.settings.sigmas.keys() - read_study("congruency")[1]["sigmas"].keys():
+        for source in (self.settings.sigmas or {}).keys() - self.sets.keys():
             self.data.catalog.check_source(source)
         for data in self.sets.values():
             require_observers(data, "congruency", 2)
         _ = self.evaluators
+        self.settings = replace(self.settings, sources=list(self.sets), sigmas=dict(self.sigmas))
 
     def cells(self) -> list[Cell]:
         return [

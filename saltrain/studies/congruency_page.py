@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from saltrain.evaluation.statistics import SIGNIFICANT
 from saltrain.report import figures
 from saltrain.report.page import Estimate, Figure, Page, Section, Table, joined, merit, number, p_value, wide
 from saltrain.studies import analysis
@@ -78,11 +79,12 @@ def finding(tables: Frames) -> str:
     first = summary[summary["metric"] == summary["metric"].iloc[0]].to_dict("records")
     example = f"{first[0]['metric']} is " + joined([f"{number(row['mean'])} in {row['source']}" for row in first])
     tests = tables["anova"]
-    differing = tests[tests["p"] < 0.05]
+    differing = tests[tests["p"] < SIGNIFICANT]
     if len(differing) == len(tests):
         verdict = f"finds that the sources differ on every metric (largest p {p_value(tests['p'].max())})"
     elif len(differing):
-        verdict = f"finds that the sources differ only on {joined(differing['metric'].tolist())} (p <.05)"
+        names = joined(differing["metric"].tolist())
+        verdict = f"finds that the sources differ only on {names} (p <{number(SIGNIFICANT, 2)})"
     else:
         verdict = "finds no difference between the sources"
     return f"Observers agree most {claims}. One observer's {example}. An ANOVA {verdict}."

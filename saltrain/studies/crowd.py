@@ -24,8 +24,9 @@ def head_count(points: Fixations) -> int:
 
 
 def usual_head_count(data: Dataset, least: int) -> int:
-    """The median number of observers, rounded down, over the images that have `least` or more."""
-    return int(np.median([count for points in data.fixations.values() if (count := head_count(points)) >= least]))
+    """The median number of observers, rounded down, over the images that have `least` or more; 0 if none do."""
+    counts = (head_count(stimulus.fixations(data.source)) for stimulus in data)
+    return int(np.median([count for count in counts if count >= least] or [0]))
 
 
 def require_observers(data: Dataset, study: str, least: int) -> None:

@@ -70,6 +70,11 @@ class DistortionSettings(Settings):
             analysis.require_positive(kind, *strengths)
             if strengths != sorted(set(strengths), reverse=kind == "jpeg"):
                 raise InputError(f"--{kind} must go from mild to strong without repeats, got {strengths}.")
+        if len({len(getattr(self, kind)) for kind in DISTORTIONS} - {0}) > 1:
+            raise InputError(
+                f"A level is one strength of every distortion, so --{', --'.join(DISTORTIONS)} need the same number "
+                "of strengths, or [] for none."
+            )
 
 
 def _labelled(stimulus: Stimulus) -> bool:

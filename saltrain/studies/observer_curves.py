@@ -9,6 +9,8 @@ from saltrain.studies.base import Frames
 
 HELD_OUT, ALL = "held_out", "all"
 FLAT = 0.01
+# Of the last count. Over a shorter stretch even a rising curve stays within FLAT.
+LATEST_FLAT = 2 / 3
 
 
 def worth(score: float, curve: pd.DataFrame) -> float:
@@ -31,6 +33,7 @@ def ends(summary: pd.DataFrame, own: str) -> pd.DataFrame:
     for (truth, source, metric), curve in curves.items():
         count, last = curve["observers"].iloc[-1], curve["mean"].iloc[-1]
         flat = np.logical_and.accumulate(np.isclose(curve["mean"], last, rtol=FLAT, atol=0)[::-1]).sum()
+        flat_from = curve["observers"].iloc[-max(flat, 1)]
         equal = None
         if truth == HELD_OUT and source != own:
             scale = curves[HELD_OUT, own, metric]
@@ -39,7 +42,9 @@ def ends(summary: pd.DataFrame, own: str) -> pd.DataFrame:
                 np.inf: f"more than {scale['observers'].max()}",
             }
             equal = beyond.get(value := worth(last, scale), number(value, 1))
-        rows.append((truth, source, count, metric, last, curve["observers"].iloc[-flat] if flat > 1 else np.nan, equal))
+        rows.append(
+            (truth, source, count, metric, last, flat_from if flat_from <= LATEST_FLAT * count else np.nan, equal)
+        )
     return pd.DataFrame(rows, columns=["truth", "source", "observers", "metric", "score", "flat_from", "worth"])
 
 

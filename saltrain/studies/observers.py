@@ -1,14 +1,14 @@
 """How many observers of each source it takes to predict the eye data (Tavakoli et al. 2017, figure 4)."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from saltrain.datasets.ground_truth import ImageTruth
 from saltrain.datasets.loading import with_truth
-from saltrain.datasets.records import Dataset, Stimulus
+from saltrain.datasets.records import Dataset, Stimulus, whole_source
 from saltrain.evaluation.evaluator import Evaluator
 from saltrain.evaluation.settings import Scoring
 from saltrain.evaluation.statistics import summarize
@@ -31,7 +31,8 @@ METHOD = (
     "those same people, and their own source's curve is drawn from the rest. Against all observers, as published, that "
     "curve is scored on its own points: that flatters it, and at its end it only matches itself.",
     "A source's worth is read off the ground truth's own held-out curve by linear interpolation. A curve is flat from "
-    f"the least count after which it stays within {FLAT:.0%} of its last value. {analysis.INTERVALS}",
+    f"the least count after which it stays within {FLAT:.0%} of its last value, if that is at most two thirds of its "
+    f"last count. {analysis.INTERVALS}",
 )
 
 
@@ -71,7 +72,15 @@ class Observers(Study[ObserversSettings]):
 
     @lazy
     def sets(self) -> dict[str, Dataset]:
-        sources = analysis.chosen_sources(self.data, self.settings.sources)
+        own, named = self.data.source, self.settings.sources
+        sources = analysis.chosen_sources(self.data, named)
+        shared = [source for source in sources if source != own and whole_source(source) == whole_source(own)]
+        if shared and named:
+            raise InputError(
+                f"{shared[0]} shares its observers with {own}, so it would predict itself. Leave it out of --sources; "
+                f"--own_counts sets how many {own} observers predict the others."
+            )
+        sources = [source for source in sources if source not in shared]
         return {source: with_truth(self.data, source, self.data.sigma) for source in sources}
 
     @lazy
@@ -110,6 +119,7 @@ class Observers(Study[ObserversSettings]):
         if self.held_out >= self.panel:
             raise InputError(f"--held_out must be below the {self.panel} observers of an image, got {self.held_out}.")
         _ = self.evaluator, self.counts
+        self.settings = replace(self.settings, sources=list(self.sets))
 
     def _serves(self, stimulus: Stimulus, source: str) -> bool:
         return head_count(stimulus.fixations(self.data.source)) > 1 and head_count(stimulus.fixations(source)) > 0

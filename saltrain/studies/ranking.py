@@ -56,9 +56,13 @@ class Ranking(Study[RankingSettings]):
     growable = ("models", "sources", "datasets")
 
     @lazy
+    def sources(self) -> list[str]:
+        return analysis.chosen_sources(self.data, self.settings.sources)
+
+    @lazy
     def sets(self) -> dict[ranks.Key, Dataset]:
-        data, sources = self.data, analysis.chosen_sources(self.data, self.settings.sources)
-        found = {(data.name, source): with_truth(data, source, data.sigma) for source in sources}
+        data, _ = analysis.covered(self.data, self.sources)
+        found = {(data.name, source): with_truth(data, source, data.sigma) for source in self.sources}
         for entry in self.settings.datasets or ():
             spec = as_spec(entry, data.spec)
             if isinstance(entry, str) and spec.name == data.name:
@@ -88,6 +92,7 @@ class Ranking(Study[RankingSettings]):
         return [name for name in self.settings.metrics if all(name in c.metrics for c in self.contests.values())]
 
     def check(self) -> None:
+        self.settings = replace(self.settings, sources=self.sources)
         if self.settings.datasets is None:
             portable = all(map(sees_pixels, self.models.values()))  # a folder of maps serves one dataset
             self.settings = replace(self.settings, datasets=usual_tests(self.data) if portable else [])
@@ -140,6 +145,7 @@ class Ranking(Study[RankingSettings]):
         tables = {name: table for name, table in tables.items() if len(table)}
 
         notes = [f"{dataset}: {note}" for (dataset, _), contest in self.contests.items() for note in contest.notes]
+        notes += analysis.covered(self.data, self.sources)[1]
         facts: dict[str, object] = {" ".join(key): repr(contest.data) for key, contest in self.contests.items()}
         facts |= {"ranked by": self.deciding, "protocol": self.settings.protocol, "seed": seed}
         if any(data.name == "scenes" for data in self.sets.values()):

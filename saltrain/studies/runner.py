@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ from saltrain.training.recipes import merged
 
 REPORT = "report.html"
 FIGURES = "figures"
+OWN_FILE = re.compile(rf"[\w-]+\.csv|{FIGURES}/[\w-]+\.\w+")
 
 
 def study(
@@ -104,8 +106,8 @@ def _claim(work: Study[Any], recorded: dict[str, Any], overwrite: bool) -> Itera
     headline = {"study": recorded["study"], **work.data.settings()}
     headline |= {"protocol": work.settings.protocol, "seed": work.settings.seed}
     compared = _before_growing(recorded, earlier.get("settings", {}), work.growable)
-    tables = [name for name in earlier.get("tables", []) if Path(name).name == name and name.endswith(".csv")]
-    products = list(dict.fromkeys([CELLS, *work.products, "results.csv", *tables, REPORT, FIGURES]))
+    files = [name for name in earlier.get("files", []) if OWN_FILE.fullmatch(name)]
+    products = list(dict.fromkeys([CELLS, *work.products, "results.csv", *files, REPORT]))
     with claim(work.folder, "study", compared, products, overwrite, headline, [JOBS, "wandb"]) as output:
         output.update(settings=recorded)
         yield output
@@ -120,21 +122,22 @@ def _before_growing(now: dict[str, Any], before: Mapping[str, Any], growable: tu
         and isinstance(now[name], list)
         and all(entry in now[name] for entry in before[name])
     }
-    cells = {name: now["revisable"].get(name, key) for name, key in before.get("revisable", {}).items()}
+    cells = {name: now["revisable"].get(name) for name in before.get("revisable", {})}
     return now | grown | {"revisable": cells}
 
 
 def _write(outcome: Outcome, output: Output, overwrite: bool) -> None:
-    from saltrain.report.page import write_assets, write_page
+    from saltrain.report.page import asset_names, write_assets, write_page
 
-    folder, before = output.folder, output.record.get("tables", [])
+    folder, before = output.folder, output.record.get("files", [])
     tables = {f"{name}.csv": table for name, table in outcome.tables.items()}
-    if not overwrite and (foreign := [name for name in tables if name not in before and (folder / name).exists()]):
+    files = [*tables, *(f"{FIGURES}/{name}" for name in asset_names(outcome.page))]
+    if not overwrite and (foreign := [name for name in files if name not in before and (folder / name).exists()]):
         raise InputError(
             f"{folder} already holds {listing(foreign)}, which the study would replace. Move them away and repeat "
             "the command; the finished cells are kept."
         )
-    output.update(tables=list(dict.fromkeys([*before, *tables])))
+    output.update(files=list(dict.fromkeys([*before, *files])))
     for name, table in tables.items():
         write_csv(folder / name, table)
     write_assets(folder / FIGURES, outcome.page)

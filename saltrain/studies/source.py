@@ -1,20 +1,19 @@
 """Whether mouse data trains as good a model as eye data: Tavakoli et al., CVPR 2017, table 3 and figure 8."""
 
 from collections.abc import Mapping
-from statistics import median
+from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
-from saltrain.datasets.records import CUT_SOURCE, Dataset
-from saltrain.evaluation.statistics import compare
+from saltrain.datasets.records import CUT_SOURCE
+from saltrain.evaluation.statistics import SIGNIFICANT, compare
 from saltrain.report.page import Estimate, Figure, Item, Section, Table, joined, merit, number, p_value, wide
-from saltrain.studies.arms import Arms, best, leading
+from saltrain.studies.arms import Arms, leading, sole_best
 from saltrain.studies.base import Cell, Frames, Outcome
+from saltrain.studies.crowd import usual_head_count
 from saltrain.studies.trained import TrainingStudy
 from saltrain.support.errors import InputError
 
-SIGNIFICANT = 0.05
 METHOD = (
     "A network is trained on each source, and all are tested against the same ground truth. An arm SOURCE@N keeps N "
     "random observers of each image, which parts the kind of data from the head count. Arms are compared by paired "
@@ -30,8 +29,8 @@ class Source(TrainingStudy):
     def usual_sources(self) -> list[str]:
         """Every source, and the one with the most observers again, cut to as many as the tested source has."""
         sources = super().usual_sources()
-        counts = {source: _head_count(self.data, source) for source in sources}
-        most, wanted = max(counts, key=counts.__getitem__), _head_count(self.data, self.data.source)
+        counts = {source: usual_head_count(replace(self.data, source=source), 1) for source in sources}
+        most, wanted = max(counts, key=counts.__getitem__), usual_head_count(self.data, 1)
         return sources + [f"{most}@{wanted}"] * (0 < wanted < counts[most] and len(sources) > 1)
 
     def check(self) -> None:
@@ -59,12 +58,6 @@ def require_sources(study: TrainingStudy) -> None:
         )
 
 
-def _head_count(data: Dataset, source: str) -> int:
-    """The observers of a typical image, or 0 where they are not told apart."""
-    labels = [points.observer for points in (stimulus.fixations(source) for stimulus in data) if len(points)]
-    return round(median([0 if each is None else len(np.unique(each)) for each in labels] or [0]))
-
-
 def _comparisons(arms: Arms) -> pd.DataFrame:
     scores = arms.scores.rename(columns={"source": "model"})
     tables = [
@@ -87,7 +80,9 @@ def _against(pairs: pd.DataFrame, source: str) -> pd.DataFrame:
 
 def _verdict(arms: Arms, dataset: str, pairs: pd.DataFrame) -> str:
     rows = arms.on(dataset)
-    winners = pd.Series({metric: row["source"] for metric, row in best(rows).items()})
+    winners = pd.Series(sole_best(rows, "source"))
+    if winners.empty:
+        return f"Against the {arms.truth(dataset)} of {dataset}, the best sources tie on every metric."
     leader = str(winners.value_counts(sort=False).idxmax())
     won = list(winners.index[winners == leader])
     behind = _against(pairs, leader)
@@ -97,8 +92,8 @@ def _verdict(arms: Arms, dataset: str, pairs: pd.DataFrame) -> str:
     others = [f"{number(mean)} for {source}" for source, mean in means.drop(leader).items()]
     return (
         f"Against the {arms.truth(dataset)} of {dataset}, training on {leader} scores best on {len(won)} of "
-        f"{len(winners)} metrics, significantly on {clear or 'none'}: its {metric} is {number(means[leader])}, against "
-        f"{joined(others)}."
+        f"{rows['metric'].nunique()} metrics, significantly on {clear or 'none'}: its {metric} is "
+        f"{number(means[leader])}, against {joined(others)}."
     )
 
 
@@ -160,14 +155,14 @@ def _changes(arms: Arms, dataset: str) -> str:
     """Where the other protocol names another winner."""
     rows = arms.on(dataset, arms.by_protocol)
     own, other = arms.study.protocols
-    ours, theirs = (best(rows[rows["protocol"] == protocol]) for protocol in (own, other))
+    ours, theirs = (sole_best(rows[rows["protocol"] == protocol], "source") for protocol in (own, other))
     changes = [
-        f"{metric} prefers {theirs[metric]['source']} to {row['source']}"
-        for metric, row in ours.items()
-        if theirs[metric]["source"] != row["source"]
+        f"{metric} prefers {theirs[metric]} to {source}"
+        for metric, source in ours.items()
+        if theirs.get(metric, source) != source
     ]
     if not changes:
-        return f"On {dataset}, every metric has the same best source under the {other} protocol as under {own}."
+        return f"On {dataset}, no metric prefers another source under the {other} protocol than under {own}."
     return f"On {dataset}, under the {other} protocol instead of {own}, {joined(changes)}."
 
 

@@ -14,6 +14,7 @@ from saltrain.datasets.loading import with_truth
 from saltrain.datasets.records import Dataset
 from saltrain.datasets.spec import DataSpec
 from saltrain.metrics.conventions import Protocol
+from saltrain.studies.analysis import covered
 from saltrain.studies.base import Cell, Frames, Settings, Study
 from saltrain.studies.held_out import Fold, make_folds, tested_images, usual_tests
 from saltrain.support.errors import InputError
@@ -24,7 +25,7 @@ from saltrain.training.config import FitConfig
 from saltrain.training.plan import Plan, fixed_plan, obstacle_to_heads
 from saltrain.training.recipes import DEFAULT_RECIPE, merged, read_settings
 
-NETWORKS, UNFINISHED = "networks", "training"
+NETWORKS, UNFINISHED = "networks", ".training"
 # A recipe's settings that are the study's to decide.
 DECIDED = ("data", "val", "heads", "monitor", "patience", "logger", "project", "seed", "device")
 # These would teach every arm from the same further ground truth.
@@ -80,8 +81,20 @@ class TrainingStudy(Study[TrainingSettings]):
         return tested_images(self.settings.data, self.settings.folds)
 
     @lazy
+    def _covered(self) -> list[tuple[Fold, list[str]]]:
+        for source in self.sources:
+            self.data.catalog.check_source(source)
+        folds = make_folds(self.data, self.settings.folds, self.settings.tests or [])
+        kept = [covered(fold.train, self.sources) for fold in folds]
+        return [(replace(fold, train=train), notes) for fold, (train, notes) in zip(folds, kept, strict=True)]
+
+    @property
     def folds(self) -> list[Fold]:
-        return make_folds(self.data, self.settings.folds, self.settings.tests or [])
+        return [fold for fold, _ in self._covered]
+
+    @property
+    def left_out(self) -> list[str]:
+        return [note for _, notes in self._covered for note in notes]
 
     @lazy
     def recipe(self) -> dict[str, Any]:

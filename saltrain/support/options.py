@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from jsonargparse import ArgumentParser, Namespace
 
@@ -59,6 +59,10 @@ def parse_arguments(
 
 def instantiate(parser: ArgumentParser, values: Namespace) -> dict[str, Any]:
     """The parsed values, with each group of options made into its dataclass."""
+    for action in parser._actions:  # jsonargparse lets null through for any type
+        optional = type(None) in get_args(getattr(action, "_typehint", None))
+        if action.default is not None and not optional and values.get(action.dest, "") is None:
+            raise InputError(f"--{action.dest} needs a value, and cannot be null or left blank. An empty list is [].")
     try:
         return dict(vars(parser.instantiate(values)))
     except ValueError as error:

@@ -51,7 +51,8 @@ def _differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]
         for key in changed
         if not key.startswith(("content.", "revisable."))
     ]
-    return named or [f"the content of {key.partition('.')[2]} has changed" for key in changed]
+    contents = [key.partition(".")[2] for key in changed]
+    return named or [f"the content of {listing(contents, 3)} has changed"] * bool(changed)
 
 
 class Output:
@@ -99,20 +100,28 @@ def claim(
         beside = [name for name in by_products if (folder / name).exists()]
         record = None if overwrite else _resumable(folder, command, settings, existing, beside)
         if record is None:
-            ours = (folder / RECORD).is_file()
-            for path in (folder / name for name in (RECORD, *existing, *beside)):
-                if not path.is_dir() or path.is_symlink():
-                    path.unlink(missing_ok=True)
-                elif ours:  # a folder such as wandb/ that saltrain did not make is written into, never emptied
-                    shutil.rmtree(path)
+            foreign = _clear(folder, existing + beside)
             versions = {"python": platform.python_version()} | dict(_versions())
             record = {"format_version": FORMAT_VERSION, "command": command, "versions": versions, **headline}
-            record |= {"settings": settings, "finished": False}
+            record |= {"settings": settings, "finished": False} | ({"foreign": foreign} if foreign else {})
         for scratch in folder.glob(f".*{PARTIAL}"):
             scratch.unlink()
         output = Output(folder, record)
         output.update()
         yield output
+
+
+def _clear(folder: Path, names: list[str]) -> list[str]:
+    """Remove these, and return the folders spared: one that saltrain did not make is written into, never emptied."""
+    record, spared = read_record(folder), []
+    for name in (RECORD, *names):
+        if not (path := folder / name).is_dir() or path.is_symlink():
+            path.unlink(missing_ok=True)
+        elif record is None or name in record.get("foreign", ()):
+            spared.append(name)
+        else:
+            shutil.rmtree(path)
+    return spared
 
 
 def _resumable(

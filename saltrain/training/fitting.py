@@ -14,6 +14,7 @@ import yaml
 from pytorch_lightning import Trainer
 from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 
+from saltrain.datasets.spec import PLACES
 from saltrain.networks import WEIGHTS
 from saltrain.support.errors import InputError
 from saltrain.support.files import user_path, write_text
@@ -109,7 +110,9 @@ def _claim(plan: Plan, start_digest: str, folder: Path, overwrite: bool) -> Any:
     config, train = plan.config, plan.heads[0].train[0]
     settings = {key: value for key, value in asdict(config).items() if key not in OPERATIONAL}
     settings["trainer"] = {key: value for key, value in config.trainer.items() if key not in OPERATIONAL_TRAINER}
-    settings["data"] |= {"root": None}  # the data may move; its content is what counts
+    # The data may move; its content is what counts.
+    recorded = (read_record(folder) or {}).get("settings", {}).get("data", {})
+    settings["data"] |= {place: recorded.get(place) for place in PLACES}
     settings["content"] = {
         "the training data": [data.content_digest for head in plan.heads for data in head.train + head.auxiliary],
         "the validation data": [data.content_digest for data in plan.validation.values()],

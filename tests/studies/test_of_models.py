@@ -160,7 +160,12 @@ def test_distorting_clean_images_equals_evaluating_on_distorted_copies(tmp_path)
     data, _ = gaze_table(tmp_path, {"eye": 3})
     names = ["signature", "frequency_tuned"]
     outcome = concluded(
-        "distortion", data=data, models=names, blurs=[0], images=3, **ONE_DISTORTION | {"jpeg": [50, 5]}
+        "distortion",
+        data=data,
+        models=names,
+        blurs=[0],
+        images=3,
+        **ONE_DISTORTION | {"jpeg": [50, 5], "noise": [40, 80]},
     )
     clean, tables = saltrain.load_dataset(**data, limit=3), outcome.tables
     means = {}
@@ -172,7 +177,7 @@ def test_distorting_clean_images_equals_evaluating_on_distorted_copies(tmp_path)
             tables["results"].query(f"distortion == {kind!r} and level == {level!r}")["mean"].tolist()
             == means[kind].tolist()
         )
-    assert tables["changes"].query("distortion == 'noise'")["mean"].tolist() == pytest.approx(
+    assert tables["changes"].query("distortion == 'noise' and level == '1'")["mean"].tolist() == pytest.approx(
         means["noise"] - means["none"]
     )
     worse = (means["jpeg"] < means["none"])[::5].sum()

@@ -12,6 +12,7 @@ from saltrain.studies import congruency_page, observer_curves
 from saltrain.studies.crowd import Crowd, scored
 from saltrain.support.errors import InputError
 from tests.datasets import layouts
+from tests.miniatures import TINY
 from tests.studies.analyses import built, concluded, evaluated, gaze_table, literal_scores, together
 
 PROTOCOLS = pytest.mark.parametrize("protocol", ["tuebingen", "mit"])
@@ -204,3 +205,40 @@ def test_data_that_lacks_something_is_refused(tmp_path, name, layout, message):
 def test_unfit_settings_are_refused(name, settings, message):
     with pytest.raises(InputError, match=message):
         built(name, data={"limit": 3}, **settings)
+
+
+def test_a_cut_of_the_ground_truth_never_predicts_it(tmp_path):
+    data, _ = gaze_table(tmp_path, {"eye": 6, "mouse": 3})
+    with pytest.raises(InputError, match="eye@4 shares its observers"):
+        built("observers", data=data, sources=["eye@4"])
+    assert list(built("observers", data=data | {"source": "eye@4"}).sets) == ["eye@4", "mouse"]
+
+
+def test_two_close_counts_do_not_make_a_rising_curve_flat():
+    rows = [("held_out", "eye", *pair, "sim") for pair in {10: 0.471, 15: 0.488, 20: 0.497, 21: 0.5}.items()]
+    ends = observer_curves.ends(pd.DataFrame(rows, columns=["truth", "source", "observers", "mean", "metric"]), "eye")
+    assert ends["flat_from"].isna().all()
+
+
+def test_osies_own_sigma_for_mouse_amt_reaches_no_other_data(tmp_path):
+    data, _ = gaze_table(tmp_path, {"eye": 3, "mouse_amt": 3})
+    assert [each.sigma for each in built("congruency", data=data).sets.values()] == [2, 2]
+    assert (
+        built("congruency", data=data, sigmas={"mouse_amt": 5}, sources=["mouse_amt@2"]).sets["mouse_amt@2"].sigma == 5
+    )
+
+
+def test_sources_are_compared_on_the_images_that_all_of_them_have(tmp_path):
+    data, _ = gaze_table(tmp_path, {"eye": 2, "mouse": [2, 0, 2, 2, 0, 2, 2, 2, 0, 2]}, images=10)
+    outcome = concluded("ranking", data=data, models=["center", "uniform"], metrics=["sim"], datasets=[])
+    assert set(outcome.tables["results"]["n"]) == {7} and "3 of 10 images" in " ".join(outcome.page.notes)
+    fitted = {
+        s.id for fold in built("source", data=data, folds=2, tests=[], model=TINY["model"]).folds for s in fold.train
+    }
+    assert fitted == set("0235679")
+
+
+@pytest.mark.parametrize(("name", "option"), [("sigma", "seeds"), ("distortion", "top"), ("distortion", "jpeg")])
+def test_null_is_refused_where_it_means_nothing(name, option, cli, tmp_path):
+    (tmp_path / "own.yaml").write_text(f"study: {name}\n{option}:")
+    assert f"--{option} needs a value" in cli(f"study {tmp_path}/own.yaml --out {tmp_path}/out", status=2)

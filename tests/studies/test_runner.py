@@ -88,12 +88,22 @@ def test_changes_are_refused_by_name_and_lose_nothing(toy, tmp_path):
     ):
         assert difference in toy(options, status=2)
     (tmp_path / "input").write_text("new weights")
-    assert "the content of cell 'power 1' has changed" in toy(status=2)
+    assert "the content of cell 'power 1', cell 'power 2' has changed" in toy(status=2)
     assert written(tmp_path / "out") == before
 
     trace(tmp_path)
     toy("--powers 1 --overwrite true")
     assert trace(tmp_path)[0] == ["1"] and len(list((tmp_path / "out/cells").iterdir())) == 1
+
+
+def test_overwriting_never_deletes_a_users_own_files(toy, tmp_path):
+    own = [tmp_path / "out" / name for name in ("figures/mine.pdf", "jobs/mine.txt")]
+    for path in own:
+        path.parent.mkdir(parents=True)
+        path.write_text("mine")
+    for _ in range(3):
+        toy("--overwrite true")
+    assert all(path.read_text() == "mine" for path in own)
 
 
 @pytest.mark.parametrize("name", ["results.csv", "scores.csv", "figures/powers.tex"])
