@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from saltrain.evaluation.statistics import compare
-from saltrain.report.cells import merit
 from saltrain.report.folders import TABLES, Evaluation, short_names
+from saltrain.report.standings import best_first, ordered
 from saltrain.support.lazy import lazy
 
 
@@ -36,18 +36,13 @@ class Entry:
     def is_also_in(self, folder: Evaluation) -> bool:
         """Whether the model of this name in `folder` is the same model, as far as the two records can tell."""
         for own in self.folders:
-            both = self.scores(own).merge(self.scores(folder), on=["image", "metric"])
             digests = [each.settings.get("revisable", {}).get(f"model {self.argument}") for each in (own, folder)]
-            # A function's digest is never the same twice, and some scores move with the seed.
-            same_scores = len(both) and np.allclose(both["value_x"], both["value_y"], rtol=1e-6, atol=1e-9)
-            if not (same_scores or (digests[0] is not None and digests[0] == digests[1])):
-                return False
+            # The digest is asked first, as it is cheap and some scores move with the seed. A function's never repeats.
+            if digests[0] is None or digests[0] != digests[1]:
+                both = self.scores(own).merge(self.scores(folder), on=["image", "metric"])
+                if both.empty or not np.allclose(both["value_x"], both["value_y"], rtol=1e-6, atol=1e-9):
+                    return False
         return True
-
-
-def direction(metric: str) -> int:
-    """A metric that another program registered is taken to be better when higher, as is the default."""
-    return merit(metric) or 1
 
 
 class Board:
@@ -85,33 +80,29 @@ class Board:
 
     def table(self, name: str) -> pd.DataFrame:
         """One of the evaluations' tables, for all the models."""
-        parts = [
-            folder.tables[name][folder.tables[name]["model"] == entry.argument].assign(model=model)
-            for model, entry in self.entries.items()
-            for folder in entry.folders
-        ]
+        parts = []
+        for folder in self.folders:
+            names = {entry.argument: model for model, entry in self.entries.items() if folder in entry.folders}
+            parts.append(folder.tables[name].assign(model=folder.tables[name]["model"].map(names)))
         return pd.concat([part for part in parts if len(part)] or parts).drop_duplicates(TABLES[name][0])
 
     def ranking(self, metric: str, among: Sequence[str] | None = None) -> list[str]:
         """The models that have this metric, the best first."""
-        rows = self.summary[self.summary["metric"] == metric].dropna(subset="mean")
-        ranked = rows.sort_values("mean", ascending=direction(metric) < 0, kind="stable")["model"]
+        ranked = best_first(self.summary[self.summary["metric"] == metric])["model"]
         return [model for model in ranked if among is None or model in among]
 
     def in_order(self, rows: pd.DataFrame) -> pd.DataFrame:
         rows = rows[rows["metric"].isin(self.metrics) & rows["model"].isin(self.models)]
-        return rows.iloc[np.lexsort([rows["metric"].map(self.metrics.index), rows["model"].map(self.models.index)])]
+        return ordered(rows, model=self.models, metric=self.metrics)
 
     @lazy
     def scores(self) -> pd.DataFrame:
         return self.table("scores")
 
     @lazy
-    def differences(self) -> pd.DataFrame:
-        """The paired tests with each pair both ways round: `mean` is `model` less `other`."""
+    def pairs(self) -> pd.DataFrame:
+        """The paired tests of the models that share images."""
         pairs = self.folders[0].tables["comparisons"]
         if len(self.folders) > 1 or pairs.empty:  # the correction must count every pair on the page
             pairs = compare(self.scores, int(self.record["seed"]))
-        pairs = pairs.rename(columns={"difference": "mean"}).dropna(subset="mean")
-        turned = pairs.rename(columns={"model": "other", "other": "model", "low": "high", "high": "low"})
-        return pd.concat([pairs, turned.assign(**{name: -turned[name] for name in ("mean", "low", "high")})])
+        return pairs.dropna(subset="difference")

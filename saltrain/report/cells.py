@@ -77,10 +77,11 @@ class Estimate:
         return f"{self.value} {self.interval}".rstrip()
 
     @classmethod
-    def of(cls, row: Any, **further: Any) -> "Estimate":
-        """From a tidy row, which has `mean` and perhaps `low` and `high`."""
+    def of(cls, row: Any, digits: int = 3) -> "Estimate":
+        """From a tidy row, which has `mean` and perhaps `low`, `high`, `mark` and `shade`."""
         mean, low, high = (float(row.get(name, math.nan)) for name in ("mean", "low", "high"))
-        return cls(mean, low, high, **further)
+        looks = {name: row[name] for name in ("mark", "shade") if pd.notna(row.get(name))}
+        return cls(mean, low, high, digits=digits, **looks)
 
 
 def wide(

@@ -8,19 +8,19 @@ from typing import Any
 
 import pandas as pd
 
+from saltrain.evaluation.statistics import INTERVAL_COLUMNS
 from saltrain.support.errors import InputError
 from saltrain.support.files import RECORD, reading, user_path
 from saltrain.support.output import read_record
 from saltrain.support.tables import read_csv
 
 HISTORY = "metrics.csv"
-INTERVAL = ["mean", "low", "high", "n"]
 # The columns of text and the columns of numbers that a report needs of each table.
 TABLES = {
     "scores": (["model", "image", "metric"], ["value"]),
-    "summary": (["model", "metric"], INTERVAL),
-    "contextual": (["model", "attribute", "metric"], INTERVAL),
-    "groups": (["model", "group", "label", "metric"], INTERVAL),
+    "summary": (["model", "metric"], INTERVAL_COLUMNS),
+    "contextual": (["model", "attribute", "metric"], INTERVAL_COLUMNS),
+    "groups": (["model", "group", "label", "metric"], INTERVAL_COLUMNS),
     "comparisons": (["model", "other", "metric"], ["difference", "low", "high", "n", "p", "p_holm"]),
 }
 # Scores are comparable only where all of these agree. The seed moves a score by chance alone.

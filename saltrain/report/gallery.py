@@ -16,11 +16,12 @@ from saltrain.gaze.arrays import to_host
 from saltrain.metrics import METRICS
 from saltrain.models import MODELS
 from saltrain.models.loading import FOLDER_KINDS, load_model
-from saltrain.report.board import Board, Entry, direction
+from saltrain.report.board import Board, Entry
 from saltrain.report.cells import number
 from saltrain.report.folders import Evaluation
 from saltrain.report.overlays import triptych
 from saltrain.report.page import Choice, Gallery, Picture, Section
+from saltrain.report.standings import direction
 from saltrain.support.errors import InputError
 from saltrain.support.files import RECORD, reading, user_path
 from saltrain.support.progress import log, track

@@ -3,20 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
-from math import isclose
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from saltrain.evaluation.statistics import SIGNIFICANT
 from saltrain.gaze.regions import OVERALL
 from saltrain.report import figures
-from saltrain.report.board import Board, direction
+from saltrain.report.board import Board
 from saltrain.report.cells import Estimate, joined, number, p_value, wide
 from saltrain.report.page import Choice, Figure, Item, Section, Table
+from saltrain.report.standings import against, direction, leaders, unbeaten
 
-STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
-LEVEL = max(STARS)
+# A difference gets a star for each of these that its p is below.
+LEVELS = (SIGNIFICANT, 0.01, 0.001)
 # Beyond this many models the page keeps to the first few metrics in its figure, and to the leaders as references.
 FEW_MODELS = 8
 SHADES = "Within a column, a darker cell is a better score."
@@ -27,8 +28,8 @@ def _estimate(board: Board, model: str, metric: str) -> Estimate:
 
 
 def _pair(board: Board, model: str, other: str) -> dict[Any, Any] | None:
-    rows = board.differences
-    rows = rows[(rows["model"] == model) & (rows["other"] == other) & (rows["metric"] == board.metric)]
+    rows = against(board.pairs[board.pairs["metric"] == board.metric], other)
+    rows = rows[rows["model"] == model]
     return rows.iloc[0].to_dict() if len(rows) else None
 
 
@@ -40,19 +41,17 @@ def _lead(board: Board, best: str, second: str) -> str:
     size = number(abs(margin)) if abs(margin) >= 0.0005 else "less than .001"
     p = p_value(pair["p_holm"])
     p = f"corrected p < {p[1:]}" if p.startswith("<") else f"corrected p = {p}"
-    if pair["p_holm"] >= LEVEL:
+    if pair["p_holm"] >= SIGNIFICANT:
         return f"Its lead of {size} over {second} is not significant ({p})."
     side = "ahead of" if margin > 0 else "behind"
     return f"On the same images it is {size} {side} {second}, a significant difference ({p})."
 
 
-def _other_metrics(board: Board, best: str) -> Iterator[str]:
+def _other_metrics(board: Board, best: str, first: dict[str, list[str]]) -> Iterator[str]:
     led: dict[str, list[str]] = {}
     for metric in board.metrics[1:]:
-        if len(ranking := board.ranking(metric, board.contestants)) > 1:
-            top = _estimate(board, ranking[0], metric).mean
-            shares = best in ranking and isclose(_estimate(board, best, metric).mean, top)
-            led.setdefault(best if shares else ranking[0], []).append(metric)
+        if len(board.ranking(metric, board.contestants)) > 1:
+            led.setdefault(best if best in first[metric] else " tied with ".join(first[metric]), []).append(metric)
     if best in led:
         yield f"It is also first on {joined(led.pop(best))}."
     if led:
@@ -63,18 +62,19 @@ def finding(board: Board) -> str:
     metric = board.metric
     best, *rest = board.ranking(metric, board.contestants)
     score = _estimate(board, best, metric)
+    first = leaders(board.summary[board.summary["model"].isin(board.contestants)])
     if not rest:
         others = board.in_order(board.summary.dropna(subset="mean"))
         others = others[(others["model"] == best) & (others["metric"] != metric)].head(3)
         further = [f"{row['metric']} {number(row['mean'])}" for row in others.to_dict("records")]
         sentences = [f"{best} scores {joined([f'{metric} {score}', *further])}."]
-    elif tied := [other for other in rest if isclose(_estimate(board, other, metric).mean, score.mean)]:
-        sentences = [f"{joined([best, *tied])} tie for the best {metric}, {score.value}."]
+    elif len(first[metric]) > 1:
+        sentences = [f"{joined(first[metric])} tie for the best {metric}, {score.value}."]
     else:
         sentences = [f"Of {len(rest) + 1} models, {best} has the best {metric}, {score}.", _lead(board, best, rest[0])]
     if any(remark.startswith("optimistic") for remark in board.entries[best].remarks):
         sentences.append(f"The scores of {best} are optimistic: it was fitted or selected on some of these images.")
-    sentences += _other_metrics(board, best) if rest else []
+    sentences += _other_metrics(board, best, first) if rest else []
     people = [
         f"{name} scores {_estimate(board, name, metric).value}" for name in board.ranking(metric, board.yardsticks)
     ]
@@ -108,16 +108,10 @@ def _leaderboard(board: Board) -> Section:
 
 
 def _against(board: Board, reference: str) -> Table:
-    rows = board.in_order(board.differences[board.differences["other"] == reference])
-    table = wide(rows, "model", best=False)
-    p_values = rows.set_index(["model", "metric"])["p_holm"].to_dict()
-
-    def marked(cell: Estimate, model: str, metric: str) -> Estimate:
-        stars = next((mark for level, mark in STARS.items() if p_values.get((model, metric), 1) < level), "")
-        return replace(cell, mark=stars, shade=0.4 * np.sign(cell.mean) * direction(metric) if stars else None)
-
-    for metric in table.columns[1:]:
-        table[metric] = table.apply(lambda row, metric=metric: marked(row[metric], row["model"], metric), axis=1)
+    rows = board.in_order(against(board.pairs, reference))
+    stars = rows["p_holm"].map(lambda p: "*" * sum(p < level for level in LEVELS))
+    better = np.sign(rows["mean"]) * rows["metric"].map(direction)
+    table = wide(rows.assign(mark=stars, shade=(0.4 * better).where(stars != "")), "model", best=False)
     caption = (
         f"Each model's score less that of {reference}, with its 95% interval. Blue is significantly better than "
         f"{reference} and orange significantly worse: corrected p below .05 (*), .01 (**) or .001 (***)."
@@ -127,7 +121,8 @@ def _against(board: Board, reference: str) -> Table:
 
 def _differences(board: Board) -> Section:
     ranking = board.ranking(board.metric)
-    references = [name for name in board.contestants + board.yardsticks if name in set(board.differences["other"])]
+    tested = {*board.pairs["model"], *board.pairs["other"]}
+    references = [name for name in board.contestants + board.yardsticks if name in tested]
     references = references[: 1 if len(references) == 2 else FEW_MODELS]
     items: list[Item] = [Choice("Against", {name: _against(board, name) for name in references})]
     pairs = [pair for names in pairwise(ranking) if (pair := _pair(board, *names))]
@@ -178,17 +173,19 @@ def _attribute_leaders(board: Board, rows: pd.DataFrame) -> str:
     if rows["model"].nunique() < 2:
         return ""
     metric = min(rows["metric"], key=board.metrics.index)
-    rows = rows[rows["metric"] == metric].sort_values("mean", ascending=direction(metric) < 0, kind="stable")
-    leaders = rows.drop_duplicates("attribute").groupby("model", sort=False)["attribute"].agg(list)
-    if len(leaders) == 1:
-        return f"On {metric}, {leaders.index[0]} has the best mean for every attribute.\n\n"
-    parts = "; ".join(f"{model} for {joined(names)}" for model, names in leaders.items())
+    first = leaders(rows[rows["metric"] == metric], by="attribute")
+    if everywhere := unbeaten(first):
+        return f"On {metric}, no model beats {joined(everywhere)} on any attribute.\n\n"
+    led: dict[str, list[str]] = {}
+    for attribute, models in first.items():
+        led.setdefault(" tied with ".join(models), []).append(attribute)
+    parts = "; ".join(f"{model} for {joined(names)}" for model, names in led.items())
     return f"On {metric} no model is best for every attribute. The best means: {parts}.\n\n"
 
 
 def sections(board: Board) -> Iterator[Section]:
     yield _leaderboard(board)
-    if len(board.differences):
+    if len(board.pairs):
         yield _differences(board)
     if len(rows := board.in_order(board.table("contextual").dropna(subset="mean"))):
         text = _attribute_leaders(board, rows) + (

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from saltrain.report import figures
-from saltrain.report.board import direction
 from saltrain.report.cells import joined, number, wide
 from saltrain.report.folders import Run, short_names
 from saltrain.report.leaderboard import heat_maps
 from saltrain.report.page import Choice, Figure, Item, Section, Table
+from saltrain.report.standings import best_first, ordered
 
 LOSS, VALIDATION = "train/loss", "val"
 
@@ -33,8 +33,7 @@ class Runs:
         choices = [wanted_metric, *([monitored] if counts.get(monitored) == counts.max() else [])]
         choices += list(counts.sort_values(ascending=False, kind="stable").index)
         self.metric = next((name for name in choices if name and name in counts), "")
-        scores = self.whole[self.whole["metric"] == self.metric].set_index("run")["mean"]
-        self.ranked = scores.sort_values(ascending=direction(self.metric) < 0, kind="stable")
+        self.ranked = best_first(self.whole[self.whole["metric"] == self.metric]).set_index("run")["mean"]
         self.names = list(dict.fromkeys([*self.ranked.index, *self.by_name]))
 
 
@@ -104,6 +103,6 @@ def sections(runs: Runs) -> Iterator[Section]:
     items: list[Item] = [_curves(runs), _table(runs)]
     yield Section("Learning curves", text, items)
     if len(rows := runs.kept[runs.kept["attribute"] != ""]):
-        rows = rows.sort_values("run", key=lambda names: names.map(runs.names.index), kind="stable")
+        rows = ordered(rows, run=runs.names)
         caption = "the validation mean of the kept weights within the regions of each attribute."
         yield Section("Validation by attribute", "", [heat_maps(rows, "run", "attribute", caption)])

@@ -23,6 +23,7 @@ from saltrain.evaluation.statistics import (
 from saltrain.gaze.regions import BACKGROUND, FOREGROUND, OVERALL
 from saltrain.report import figures
 from saltrain.report.page import Choice, Estimate, Figure, Page, Section, Table, joined, wide
+from saltrain.report.standings import ordered
 from saltrain.studies import analysis
 from saltrain.studies.base import Cell, Frames, Outcome, Settings, Study
 from saltrain.studies.contest import BLOCK, Contest, load_models
@@ -84,11 +85,7 @@ class Allocation(Study[AllocationSettings]):
         self.settings = replace(self.settings, sources=list(self.truths))
 
     def cells(self) -> list[Cell]:
-        return [
-            cell
-            for source, truth in self.truths.items()
-            for cell in analysis.blocks(self.data, BLOCK, source, truth.data.content_digest, source=source)
-        ]
+        return analysis.blocks_by_source({source: truth.data for source, truth in self.truths.items()}, BLOCK)
 
     def compute(self, cell: Cell) -> Frames:
         source, stimuli = cell.factors["source"], analysis.images_of(cell, self.data)
@@ -115,7 +112,7 @@ class Allocation(Study[AllocationSettings]):
     def conclude(self, results: Mapping[Cell, Frames]) -> Outcome:
         seed, by = self.settings.seed, ["source", "attribute", "metric"]
         order = {"source": list(self.truths), "attribute": [*(self.data.catalog.attributes or ()), *OVERALL]}
-        shares, scores = (analysis.ordered(analysis.gathered(results, t), **order) for t in ("shares", "contextual"))
+        shares, scores = (ordered(analysis.gathered(results, t), **order) for t in ("shares", "contextual"))
         # An attribute that no image has would add the same 0 to every source, and so raise their correlation.
         shares = shares[shares["attribute"].isin(shares.loc[shares["metric"] == WHERE_PRESENT, "attribute"])]
         tables = {"results": summarize(shares, by, seed), "shares": shares, "contextual": summarize(scores, by, seed)}

@@ -23,6 +23,10 @@ def blocks(data: Dataset, size: int, name: str, depends: str = "", **factors: An
     ]
 
 
+def blocks_by_source(sets: Mapping[str, Dataset], size: int) -> list[Cell]:
+    return [cell for name, data in sets.items() for cell in blocks(data, size, name, data.content_digest, source=name)]
+
+
 def images_of(cell: Cell, data: Dataset) -> Sequence[Stimulus]:
     return data.stimuli[cell.factors["start"] : cell.factors["stop"]]
 
@@ -31,13 +35,6 @@ def gathered(results: Mapping[Cell, Frames], table: str) -> pd.DataFrame:
     """One table of all the cells that have it, end to end."""
     parts = [frames[table] for frames in results.values() if table in frames]
     return pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
-
-
-def ordered(rows: pd.DataFrame, **orders: Sequence[Any]) -> pd.DataFrame:
-    """The rows sorted by the given order of each column's values, the first column first."""
-    return rows.sort_values(
-        list(orders), key=lambda column: column.map(list(orders[str(column.name)]).index), kind="stable"
-    ).reset_index(drop=True)
 
 
 def estimates(rows: pd.DataFrame) -> "pd.Series[Any]":

@@ -2,13 +2,13 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import pandas as pd
 
 from saltrain.evaluation.evaluator import WHOLE_IMAGE
 from saltrain.evaluation.statistics import summarize
-from saltrain.report.page import Item, Page, Section, Table, joined, merit, number, wide
+from saltrain.report.page import Choice, Figure, Item, Page, Section, Table, joined, number, wide
+from saltrain.report.standings import ordered
 from saltrain.studies.base import Cell, Frames, Outcome
 from saltrain.studies.held_out import USUAL_TEST
 from saltrain.studies.trained import BLURRING_THE_ARMS, UNFINISHED, TrainingStudy
@@ -37,8 +37,7 @@ class Arms:
             for cell, frames in self.results.items()
         ]
         by = ["protocol", "dataset", *self.factors, "attribute", "metric", "seed", "image"]
-        means = self._means(pd.concat(tables), by)
-        return means.sort_values("dataset", key=lambda names: names.map(list(self.tests).index), kind="stable")
+        return ordered(self._means(pd.concat(tables), by), dataset=self.tests)
 
     @lazy
     def _by_image(self) -> pd.DataFrame:
@@ -61,8 +60,7 @@ class Arms:
     def contextual(self) -> pd.DataFrame:
         regions = self._by_image[self._by_image["attribute"] != WHOLE_IMAGE]
         known = [name for test in self.tests.values() for name in test.catalog.attributes or ()]
-        order = {name: place for place, name in enumerate(dict.fromkeys([*known, *regions["attribute"].unique()]))}
-        regions = regions.sort_values("attribute", key=lambda names: names.map(order), kind="stable")
+        regions = ordered(regions, attribute=[*known, *regions["attribute"].unique()])
         return summarize(regions, ["protocol", "dataset", *self.factors, "attribute", "metric"], self.seed)
 
     @lazy
@@ -89,17 +87,13 @@ class Arms:
 
     def table(self, dataset: str) -> Table:
         """Each arm's mean and interval over images, and beside them its standard deviation over seeds."""
-        table = wide(self.on(dataset), self.factors)
+        rows, by = self.on(dataset), [*self.factors, "metric"]
         caption = f"Means against the {self.truth(dataset)} of {dataset}, with 95% intervals over images"
         if (count := len(self.study.settings.seeds)) > 1:
-            spread = self.on(dataset, self.chosen(self.seeds)).groupby([*self.factors, "metric"])["value"].std()
-            arms = list(table[self.factors].itertuples(index=False))
-            for metric in table.columns[len(self.factors) :]:
-                deviations = [number(spread.get((*arm, metric), float("nan"))) for arm in arms]
-                marked = [replace(e, mark=f" {SPREAD}{sd}") for e, sd in zip(table[metric], deviations, strict=True)]
-                table[metric] = pd.Series(marked, dtype=object)
+            spread = self.on(dataset, self.chosen(self.seeds)).groupby(by)["value"].std()
+            rows = rows.assign(mark=[f" {SPREAD}{number(sd)}" for sd in rows.join(spread, on=by)["value"]])
             caption += f". {SPREAD} is the standard deviation of the mean over {count} seeds"
-        return Table(self.stem("results", dataset), caption + ".", table)
+        return Table(self.stem("results", dataset), caption + ".", wide(rows, self.factors))
 
     def outcome(self, title: str, finding: str, sections: Sequence[Section], method: str, tables: Frames) -> Outcome:
         # Every cell is finished, so what is left of their training was cut short by a kill.
@@ -112,7 +106,6 @@ class Arms:
 
     def _by_attribute(self) -> list[Section]:
         from saltrain.report.figures import dots
-        from saltrain.report.page import Choice, Figure
 
         sections = []
         for dataset in self.contextual["dataset"].unique():
@@ -135,7 +128,7 @@ class Arms:
                 for metric, group in rows.groupby("metric", sort=False)
             }
             caption = f"Scores within each attribute's regions on {dataset}, with 95% intervals over images."
-            items: list[Item] = [Figure(self.stem("contextual", dataset), caption, figure), Choice("Metric", tables)]  # type: ignore[arg-type]
+            items: list[Item] = [Figure(self.stem("contextual", dataset), caption, figure), Choice("Metric", tables)]
             sections.append(Section(f"By attribute on {dataset}", items=items))
         return sections
 
@@ -187,20 +180,6 @@ class Arms:
         if dropped := [name for name in BLURRING_THE_ARMS if self.study.recipe.get(name)]:
             notes.append(f"Left out of the recipe, so that each arm learns from its own data alone: {joined(dropped)}.")
         return list(dict.fromkeys(notes))
-
-
-def best(rows: pd.DataFrame) -> dict[str, pd.Series]:
-    """For each metric, the row with the best mean."""
-    return {
-        str(metric): group.iloc[(group["mean"] * merit(metric)).argmax()]
-        for metric, group in rows.dropna(subset="mean").groupby("metric", sort=False)
-    }
-
-
-def sole_best(rows: pd.DataFrame, factor: str) -> dict[str, str]:
-    """For each metric on which one row beats all the others, its `factor`."""
-    tops = best(rows).items()
-    return {m: top[factor] for m, top in tops if ((rows["metric"] == m) & (rows["mean"] == top["mean"])).sum() == 1}
 
 
 def leading(rows: pd.DataFrame, wanted: str = "cc") -> str:

@@ -94,11 +94,7 @@ class Congruency(Study[CongruencySettings]):
         self.settings = replace(self.settings, sources=list(self.sets), sigmas=dict(self.sigmas))
 
     def cells(self) -> list[Cell]:
-        return [
-            cell
-            for source, data in self.sets.items()
-            for cell in analysis.blocks(data, BLOCK, source, data.content_digest, source=source)
-        ]
+        return analysis.blocks_by_source(self.sets, BLOCK)
 
     def compute(self, cell: Cell) -> Frames:
         source = cell.factors["source"]

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from saltrain.evaluation.statistics import SIGNIFICANT
 from saltrain.report import figures
-from saltrain.report.page import Estimate, Figure, Page, Section, Table, joined, merit, number, p_value, wide
+from saltrain.report.page import Estimate, Figure, Page, Section, Table, joined, number, p_value, wide
+from saltrain.report.standings import leaders
 from saltrain.studies import analysis
 from saltrain.studies.base import Frames
 
@@ -69,13 +70,10 @@ def finding(tables: Frames) -> str:
     if "anova" not in tables or summary["source"].nunique() < 2:
         scores = [f"{row['metric']} {Estimate.of(row)}" for row in summary.to_dict("records")]
         return f"One {tables['results']['source'].iloc[0]} observer predicts the others with {joined(scores)}."
-    leaders: dict[str, list[str]] = {}
-    for metric, part in summary.groupby("metric", sort=False):
-        ranked = part.assign(merit=merit(metric) * part["mean"]).sort_values("merit", ascending=False, kind="stable")
-        best, *rest = ranked.to_dict("records")
-        leader = "no one source" if rest and rest[0]["merit"] == best["merit"] else best["source"]
-        leaders.setdefault(leader, []).append(str(metric))
-    claims = joined([f"in {source} by {joined(metrics)}" for source, metrics in leaders.items()])
+    led: dict[str, list[str]] = {}
+    for metric, (source, *tied) in leaders(summary, "source").items():
+        led.setdefault("no one source" if tied else source, []).append(metric)
+    claims = joined([f"in {source} by {joined(metrics)}" for source, metrics in led.items()])
     first = summary[summary["metric"] == summary["metric"].iloc[0]].to_dict("records")
     example = f"{first[0]['metric']} is " + joined([f"{number(row['mean'])} in {row['source']}" for row in first])
     tests = tables["anova"]

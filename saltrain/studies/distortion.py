@@ -13,6 +13,7 @@ from saltrain.evaluation.settings import Scoring
 from saltrain.evaluation.statistics import INTERVAL_COLUMNS, resampled_interval, resampled_means, summarize
 from saltrain.report.overlays import shrunk
 from saltrain.report.page import merit
+from saltrain.report.standings import ordered
 from saltrain.studies import analysis
 from saltrain.studies.base import Cell, Frames, Outcome, Settings, Study
 from saltrain.studies.contest import Contest, load_models, sees_pixels, unseen
@@ -155,7 +156,7 @@ class Distortion(Study[DistortionSettings]):
         blurs = means_by_blur(scores)
         scores = scores.merge(blurs.loc[blurs["best"], ["model", "metric", "blur"]]).drop(columns="blur").dropna()
         kinds = sorted(scores["distortion"].unique(), key=lambda kind: kind != CLEAN)
-        scores = analysis.ordered(
+        scores = ordered(
             scores,
             model=settings.models,
             distortion=kinds,
@@ -225,7 +226,7 @@ def margins(scores: pd.DataFrame, data: Dataset) -> pd.DataFrame:
     for group, labels in {"level": damaged["level"], "complexity": complexity}.items():
         if len(labels):
             rows = damaged.loc[labels.index].assign(group=group, label=labels)
-            parts.append(analysis.ordered(rows, label=_in_order(labels)))
+            parts.append(ordered(rows, label=_in_order(labels)))
     return _by_picture(pd.concat(parts, ignore_index=True), data, ["group", "label", "model", "metric"])
 
 

@@ -11,6 +11,7 @@ from saltrain.evaluation.settings import Scoring
 from saltrain.evaluation.statistics import INTERVAL_COLUMNS, image_weights, resampled_interval
 from saltrain.report import figures
 from saltrain.report.page import Figure, Page, Section, Table, joined, merit, number, wide
+from saltrain.report.standings import ordered
 from saltrain.studies import analysis
 from saltrain.studies.base import Cell, Frames, Outcome, Settings, Study
 from saltrain.studies.contest import Contest, load_models
@@ -149,7 +150,7 @@ def layout(correlations: np.ndarray, names: list[str], clusters: int) -> pd.Data
 
 def _sections(tables: Frames) -> list[Section]:
     order = tables["mds"]["metric"].tolist()
-    rows = analysis.ordered(tables["results"], other=order, metric=order)
+    rows = ordered(tables["results"], other=order, metric=order)
     # A space keeps off the arrow for "lower is better", which is not so of a correlation.
     rows = rows.assign(other=rows["other"] + " ", metric=rows["metric"] + " ")
     caption = "Spearman's correlation between the metrics' scores of single images."

@@ -15,6 +15,7 @@ from saltrain.metrics.conventions import Search
 from saltrain.report import figures
 from saltrain.report.overlays import overlay, shrunk
 from saltrain.report.page import Figure, Item, Page, Section, Table, number, wide
+from saltrain.report.standings import ordered
 from saltrain.studies import analysis
 from saltrain.studies.base import Cell, Frames, Outcome, Settings, Study
 from saltrain.studies.contest import BLOCK, Contest, load_models
@@ -106,7 +107,7 @@ class Negatives(Study[NegativesSettings]):
         both = analysis.gathered(results, "scores").pivot(index=["model", "image"], columns="metric", values="value")
         both = both[["sauc", "fn_auc"]].assign(**{DIFFERENCE: both["fn_auc"] - both["sauc"]}).dropna().reset_index()
         both = both.sort_values(DIFFERENCE, key=np.abs, ascending=False, kind="stable").rename_axis(columns=None)
-        both = analysis.ordered(both, model=self.settings.models)
+        both = ordered(both, model=self.settings.models)
         tables = {
             "results": summarize(quality, ["k", "metric"], seed),
             "quality": quality,

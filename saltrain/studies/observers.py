@@ -14,6 +14,7 @@ from saltrain.evaluation.settings import Scoring
 from saltrain.evaluation.statistics import summarize
 from saltrain.report import figures
 from saltrain.report.page import Figure, Item, Page, Section, Table, wide
+from saltrain.report.standings import ordered
 from saltrain.studies import analysis
 from saltrain.studies.base import Cell, Frames, Outcome, Settings, Study
 from saltrain.studies.crowd import Crowd, Subgroup, attainable, head_count, require_observers, scored, usual_head_count
@@ -125,11 +126,7 @@ class Observers(Study[ObserversSettings]):
         return head_count(stimulus.fixations(self.data.source)) > 1 and head_count(stimulus.fixations(source)) > 0
 
     def cells(self) -> list[Cell]:
-        return [
-            cell
-            for source, data in self.sets.items()
-            for cell in analysis.blocks(data, BLOCK, source, data.content_digest, source=source)
-        ]
+        return analysis.blocks_by_source(self.sets, BLOCK)
 
     def compute(self, cell: Cell) -> Frames:
         source = cell.factors["source"]
@@ -159,7 +156,7 @@ class Observers(Study[ObserversSettings]):
                         yield name, source, count, stimulus.id, *score
 
     def conclude(self, results: Mapping[Cell, Frames]) -> Outcome:
-        scores = analysis.ordered(analysis.gathered(results, "scores"), truth=[HELD_OUT, ALL])
+        scores = ordered(analysis.gathered(results, "scores"), truth=[HELD_OUT, ALL])
         summary = summarize(scores, ["truth", "source", "observers", "metric"], self.settings.seed)
         tables = {"results": summary, "scores": scores.dropna(), "ends": ends(summary, self.data.source)}
         if len(self.sets) > 1:

@@ -13,6 +13,7 @@ from saltrain.evaluation.settings import Scoring
 from saltrain.evaluation.statistics import summarize
 from saltrain.gaze.regions import OVERALL
 from saltrain.models.base import Model
+from saltrain.report.standings import ordered
 from saltrain.studies import analysis, ranks
 from saltrain.studies.base import Cell, Frames, Outcome, Settings, Study
 from saltrain.studies.contest import Contest, load_models, sees_pixels
@@ -139,7 +140,7 @@ class Ranking(Study[RankingSettings]):
         }
         if len(in_regions):
             names = [name for data in self.sets.values() for name in data.catalog.attributes or ()]
-            in_regions = analysis.ordered(in_regions, attribute=[*dict.fromkeys(names), *OVERALL])
+            in_regions = ordered(in_regions, attribute=[*names, *OVERALL])
             tables["contextual"] = summarize(in_regions, [*sets, "model", "attribute", "metric"], seed)
             tables["best"] = ranks.best_models(in_regions, seed)
         tables = {name: table for name, table in tables.items() if len(table)}

@@ -7,6 +7,7 @@ import pandas as pd
 from saltrain.gaze.regions import OVERALL
 from saltrain.report import figures
 from saltrain.report.page import Choice, Estimate, Figure, Item, Page, Section, Table, joined, wide
+from saltrain.report.standings import leaders, unbeaten
 from saltrain.studies.analysis import INTERVALS
 from saltrain.studies.base import Frames
 from saltrain.studies.ranks import ENOUGH_RANKINGS, MEAN_RANK
@@ -79,7 +80,7 @@ def _agreement(tables: Frames) -> Section:
 
 def _attributes(tables: Frames) -> Section:
     maps: dict[str, Figure] = {}
-    leaders: dict[str, Table] = {}
+    winners: dict[str, Table] = {}
     scores, best = _named(tables["contextual"]), _named(tables["best"])
     for i, ((ranking, metric), rows) in enumerate(best.groupby(["ranking", "metric"], sort=False), 1):
         name = f"{ranking}, {metric}"
@@ -89,8 +90,8 @@ def _attributes(tables: Frames) -> Section:
         shown = rows[["attribute", "model", "mean", "runner_up", "lead", "n", "p"]]
         shown = shown.rename(columns={"mean": metric, "runner_up": "runner-up"})
         caption = f"The best model by {metric} on {ranking}. The p of its lead is paired by image, and uncorrected."
-        leaders[name] = Table(f"best_{i}", caption, shown)
-    items: list[Item] = [Choice("Scores", maps), Choice("Best models", leaders)]
+        winners[name] = Table(f"best_{i}", caption, shown)
+    items: list[Item] = [Choice("Scores", maps), Choice("Best models", winners)]
     return Section("The best model for each attribute", items=items)
 
 
@@ -111,11 +112,13 @@ def finding(tables: Frames) -> str:
         ]
         clauses += [f"The {first} ranking correlates at {joined(others)}"] * bool(others)
     if "best" in tables:
-        best = _named(tables["best"])
-        best = best[(best["ranking"] == first) & ~best["attribute"].isin(OVERALL)]
-        if len(best):
-            best = best[best["metric"] == best["metric"].iloc[0]]
-            models, metric = best["model"].unique(), best["metric"].iloc[0]
-            who = f"{len(models)} different models lead" if len(models) > 1 else f"no model beats {models[0]} on any of"
-            clauses.append(f"By {metric} on {first}, {who} the {len(best)} attributes")
+        rows = _named(tables["contextual"])
+        rows = rows[(rows["ranking"] == first) & ~rows["attribute"].isin(OVERALL)].dropna(subset="mean")
+        if len(rows):
+            metric = rows["metric"].iloc[0]
+            led = leaders(rows[rows["metric"] == metric], by="attribute")
+            who = f"{len(set().union(*led.values()))} different models lead"
+            if everywhere := unbeaten(led):
+                who = f"no model beats {joined(everywhere)} on any of"
+            clauses.append(f"By {metric} on {first}, {who} the {len(led)} attributes")
     return ". ".join(clauses) + "."

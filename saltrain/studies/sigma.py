@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from saltrain.report.page import Figure, Item, Section, Table, joined, number
-from saltrain.studies.arms import Arms, best, leading
+from saltrain.report.standings import best_first
+from saltrain.studies.arms import Arms, leading
 from saltrain.studies.base import Cell, Frames, Outcome
 from saltrain.studies.trained import TrainingStudy
 from saltrain.support.errors import InputError
@@ -71,7 +72,7 @@ def trend(rows: pd.DataFrame, metric: str) -> str:
         return f"{metric} stays at {number(line['mean'].iloc[0])}"
     if (steps < 0).all() or (steps > 0).all():
         return f"{metric} {'falls' if steps[0] < 0 else 'rises'} from {first} to {last}"
-    top = best(line)[metric]
+    top = best_first(line).iloc[0]
     return f"{metric} is best at sigma {top['sigma']:g} ({number(top['mean'])})"
 
 

@@ -8,7 +8,8 @@ import pandas as pd
 from saltrain.datasets.records import CUT_SOURCE
 from saltrain.evaluation.statistics import SIGNIFICANT, compare
 from saltrain.report.page import Estimate, Figure, Item, Section, Table, joined, merit, number, p_value, wide
-from saltrain.studies.arms import Arms, leading, sole_best
+from saltrain.report.standings import against, leaders
+from saltrain.studies.arms import Arms, leading
 from saltrain.studies.base import Cell, Frames, Outcome
 from saltrain.studies.crowd import usual_head_count
 from saltrain.studies.trained import TrainingStudy
@@ -68,24 +69,19 @@ def _comparisons(arms: Arms) -> pd.DataFrame:
     return table[["protocol", "dataset", *table.columns[:-2]]]
 
 
-def _against(pairs: pd.DataFrame, source: str) -> pd.DataFrame:
-    """Every other arm, as `source`, less this one."""
-    ahead = pairs[pairs["source"] == source]
-    turned = ahead.assign(
-        source=ahead["other"], difference=-ahead["difference"], low=-ahead["high"], high=-ahead["low"]
-    )
-    rows = pd.concat([turned, pairs[pairs["other"] == source]]).sort_index()
-    return rows.drop(columns="other").rename(columns={"difference": "mean"})
+def _sole_best(rows: pd.DataFrame) -> dict[str, str]:
+    """For each metric on which one source beats all the others, that source."""
+    return {metric: sources[0] for metric, sources in leaders(rows, "source").items() if len(sources) == 1}
 
 
 def _verdict(arms: Arms, dataset: str, pairs: pd.DataFrame) -> str:
     rows = arms.on(dataset)
-    winners = pd.Series(sole_best(rows, "source"))
+    winners = pd.Series(_sole_best(rows))
     if winners.empty:
         return f"Against the {arms.truth(dataset)} of {dataset}, the best sources tie on every metric."
     leader = str(winners.value_counts(sort=False).idxmax())
     won = list(winners.index[winners == leader])
-    behind = _against(pairs, leader)
+    behind = against(pairs, leader, "source")
     clear = sum((behind.loc[behind["metric"] == metric, "p_holm"] < SIGNIFICANT).all() for metric in won)
     metric = leading(rows[rows["metric"].isin(won)])
     means = rows[rows["metric"] == metric].set_index("source")["mean"]
@@ -101,11 +97,7 @@ def _head_count_effects(pairs: pd.DataFrame, sources: list[str]) -> list[str]:
     sentences, metric = [], leading(pairs)
     for source in sources:
         if (cut := CUT_SOURCE.fullmatch(source)) and cut[1] in sources:
-            row = next(
-                row
-                for row in _against(pairs[pairs["metric"] == metric], cut[1]).to_dict("records")
-                if row["source"] == source
-            )
+            row = against(pairs, cut[1], "source").set_index(["source", "metric"]).loc[source, metric]
             verdict = "significant" if row["p_holm"] < SIGNIFICANT else "not significant"
             sentences.append(
                 f"Cutting {cut[1]} to {cut[2]} observers changes its {metric} by {Estimate.of(row, digits=4)}, which "
@@ -119,14 +111,9 @@ def _section(arms: Arms, dataset: str, pairs: pd.DataFrame) -> Section:
 
     sources, tested = arms.study.sources, arms.tests[dataset].source
     reference = tested if tested in sources else sources[0]
-    differences = _against(pairs, reference)
-    cells = [Estimate.of(row, mark="*" * (row["p_holm"] < SIGNIFICANT)) for row in differences.to_dict("records")]
-    metrics = list(differences["metric"].unique())
-    table = differences.assign(cell=pd.Series(cells, differences.index, object)).pivot(
-        index="metric", columns="source", values="cell"
-    )
-    table = table.loc[metrics, differences["source"].unique()].reset_index(allow_duplicates=True)
-    lower = [metric for metric in metrics if merit(metric) < 0]
+    differences = against(pairs, reference, "source")
+    table = wide(differences.assign(mark=["*" * (p < SIGNIFICANT) for p in differences["p_holm"]]), "metric", "source")
+    lower = [metric for metric in table["metric"] if merit(metric) < 0]
     direction = f" For {joined(lower)}, above 0 is worse." if lower else ""
     items: list[Item] = [
         Figure(
@@ -155,7 +142,7 @@ def _changes(arms: Arms, dataset: str) -> str:
     """Where the other protocol names another winner."""
     rows = arms.on(dataset, arms.by_protocol)
     own, other = arms.study.protocols
-    ours, theirs = (sole_best(rows[rows["protocol"] == protocol], "source") for protocol in (own, other))
+    ours, theirs = (_sole_best(rows[rows["protocol"] == protocol]) for protocol in (own, other))
     changes = [
         f"{metric} prefers {theirs[metric]} to {source}"
         for metric, source in ours.items()

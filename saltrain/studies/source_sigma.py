@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from saltrain.report.page import Figure, Item, Section, joined, merit, number
-from saltrain.studies.arms import Arms, best, leading
+from saltrain.report.page import Figure, Item, Section, joined, number
+from saltrain.report.standings import best_first
+from saltrain.studies.arms import Arms, leading
 from saltrain.studies.base import Cell, Frames, Outcome
 from saltrain.studies.sigma import deviations, mark_test_sigma, require_sigmas
 from saltrain.studies.source import require_sources
@@ -33,8 +34,7 @@ class SourceSigma(TrainingStudy):
 def _finding(arms: Arms, dataset: str) -> str:
     rows = arms.on(dataset)
     metric = leading(rows)
-    tops = [best(group)[metric] for _, group in rows.groupby("source", sort=False)]
-    first, *rest = sorted(tops, key=lambda row: -merit(metric) * row["mean"])
+    first, *rest = best_first(rows[rows["metric"] == metric]).drop_duplicates("source").to_dict("records")
     others = [f"{row['source']} gives {number(row['mean'])} at sigma {row['sigma']:g}" for row in rest]
     return (
         f"Against the {arms.truth(dataset)} of {dataset}, the best {metric} comes from training on {first['source']} "

@@ -127,6 +127,14 @@ def test_two_models_of_one_name_stay_two(made, tmp_path):
     assert all(text.startswith("No gallery for =mine") for text in galleries(page).values())
 
 
+def test_a_tie_has_no_one_leader(made, tmp_path):
+    twins = [saltrain.load_model("signature", name=name) for name in ("one", "two")]
+    page = made(evaluated(tmp_path / "out", twins, metrics=["cc"]))
+    assert page.finding.startswith("one and two tie for the best cc")
+    (section,) = [section for section in page.sections if section.title == "By attribute"]
+    assert section.text.startswith("On cc, no model beats one and two on any attribute.")
+
+
 def test_a_gallery_shows_only_the_maps_and_images_that_were_scored(made, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ids = ["007", "NA", "=1+1", "<b>x"]

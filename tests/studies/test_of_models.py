@@ -13,7 +13,7 @@ import saltrain
 from saltrain.evaluation.evaluator import BLURS
 from saltrain.evaluation.statistics import image_weights, interval, resampled_interval, resampled_means
 from saltrain.models.base import Seen
-from saltrain.studies import contest, distortions, metrics, ranks
+from saltrain.studies import contest, distortions, metrics, ranking_page, ranks
 from saltrain.support.errors import InputError
 from tests import literal
 from tests.datasets import layouts
@@ -56,6 +56,14 @@ def test_ranking_is_the_mean_of_ranks_on_each_dataset_and_source(tmp_path):
     assert w["mean"] == pytest.approx((1 + stats.spearmanr(snss["scenes", "eye"], snss["table", "eye"]).statistic) / 2)
     assert w["too_few"] and any("Two datasets are too few" in note for note in outcome.page.notes)
     assert outcome.page.finding.startswith(f"First by mean rank is {mean_ranks['scenes', 'eye'].idxmin()}")
+
+
+def test_a_tie_on_an_attribute_is_no_win_for_the_model_that_was_named_first():
+    rows = pd.DataFrame({"dataset": "osie", "source": "eye", "model": list("abab"), "metric": "sauc"})
+    contextual = rows.assign(attribute=["face", "face", "text", "text"], mean=[0.7, 0.7, 0.5, 0.6])
+    tables = {"results": rows[:2].assign(metric="mean_rank", mean=[2, 1]), "contextual": contextual}
+    sentence = ranking_page.finding(tables | {"best": contextual.iloc[[0, 3]]})
+    assert "no model beats b on any of the 2 attributes" in sentence
 
 
 @pytest.mark.parametrize("seed", range(3))

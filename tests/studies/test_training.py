@@ -16,7 +16,7 @@ from saltrain.datasets.spec import DataSpec
 from saltrain.networks.features import FeatureCache
 from saltrain.studies import STUDIES, runner
 from saltrain.studies.sigma import trend
-from saltrain.studies.source import _against, _verdict
+from saltrain.studies.source import _verdict
 from saltrain.studies.source_sigma import _larger_effect
 from saltrain.studies.trained import TrainingSettings
 from tests.miniatures import TINY, TINY_OPTIONS, noise_image, tiny
@@ -191,4 +191,3 @@ def test_the_verdicts_follow_the_data():
     pairs = pd.DataFrame({"metric": ["cc", "kl"], "p_holm": [0.01, 0.2], "difference": [-0.1, 0.1]})
     pairs = pairs.assign(source="eye", other="mouse", low=pairs["difference"] - 0.01, high=pairs["difference"] + 0.02)
     assert "mouse scores best on 2 of 2 metrics, significantly on 1: its cc is .600" in _verdict(arms, "osie", pairs)
-    assert _against(pairs, "eye").loc[0, ["mean", "low", "high"]].tolist() == pytest.approx([0.1, 0.08, 0.11])

@@ -1,0 +1,50 @@
+"""Tidy rows in order: who leads, and by how much."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from saltrain.report.cells import merit
+
+
+def ordered(rows: pd.DataFrame, **orders: Iterable[Any]) -> pd.DataFrame:
+    """The rows sorted by the given order of each column's values, the first column first."""
+    places = {name: {value: i for i, value in enumerate(dict.fromkeys(order))} for name, order in orders.items()}
+    return rows.sort_values(
+        list(orders), key=lambda column: column.map(places[str(column.name)]), kind="stable", ignore_index=True
+    )
+
+
+def direction(metric: str) -> int:
+    """A metric that another program registered is taken to be better when higher, as is the default."""
+    return merit(metric) or 1
+
+
+def best_first(rows: pd.DataFrame) -> pd.DataFrame:
+    """Those rows of one metric that have a mean, from the best down."""
+    rows = rows.dropna(subset="mean")
+    return rows.iloc[np.argsort(rows["mean"].to_numpy(float) * [-direction(m) for m in rows["metric"]], kind="stable")]
+
+
+def leaders(rows: pd.DataFrame, name: str = "model", by: str = "metric") -> dict[str, list[str]]:
+    """For each value of `by`, the `name` with the best mean, or all that tie for it."""
+    found = {}
+    for key, group in rows.dropna(subset="mean").groupby(by, sort=False):
+        top = best_first(group)["mean"].iloc[0]
+        found[str(key)] = group.loc[np.isclose(group["mean"], top, rtol=1e-9, atol=0), name].tolist()
+    return found
+
+
+def unbeaten(first: Mapping[str, list[str]]) -> list[str]:
+    """The names that are among the `leaders` everywhere."""
+    return [name for name in next(iter(first.values())) if all(name in names for names in first.values())]
+
+
+def against(pairs: pd.DataFrame, reference: str, name: str = "model") -> pd.DataFrame:
+    """From the paired tests of `compare`, which has each pair once: every other `name` less `reference`, as `mean`."""
+    ahead = pairs[pairs[name] == reference]
+    turned = ahead.rename(columns={name: "other", "other": name})
+    turned = turned.assign(difference=-ahead["difference"], low=-ahead["high"], high=-ahead["low"])
+    return pd.concat([pairs[pairs["other"] == reference], turned]).sort_index().rename(columns={"difference": "mean"})
