@@ -9,7 +9,7 @@ import pandas as pd
 
 from saltrain.evaluation.statistics import compare
 from saltrain.report.folders import TABLES, Evaluation, short_names
-from saltrain.report.standings import best_first, ordered
+from saltrain.report.standings import best_first, is_people, ordered
 from saltrain.support.lazy import lazy
 
 
@@ -23,11 +23,6 @@ class Entry:
     @property
     def remarks(self) -> list[str]:
         return list(dict.fromkeys(text for folder in self.folders for text in folder.remarks.get(self.argument, [])))
-
-    @property
-    def is_people(self) -> bool:
-        """Other people's fixations on the same image are a yardstick, and no contestant."""
-        return self.argument == "inter_observer" or self.argument.startswith("human:")
 
     def scores(self, folder: Evaluation) -> pd.DataFrame:
         scores = folder.tables["scores"]
@@ -57,7 +52,7 @@ class Board:
         self.metric: str = wanted_metric if wanted_metric and wanted_metric in counts else str(counts.idxmax())
         self.metrics: list[str] = list(dict.fromkeys([self.metric, *counts.index]))
         self.models = list(dict.fromkeys([*self.ranking(self.metric), *self.entries]))
-        self.yardsticks = [name for name in self.models if self.entries[name].is_people]
+        self.yardsticks = [name for name in self.models if is_people(self.entries[name].argument)]
         if not set(self.ranking(self.metric)) - set(self.yardsticks):
             self.yardsticks = []  # people may be ranked among themselves
         self.contestants = [name for name in self.models if name not in self.yardsticks]

@@ -1,4 +1,4 @@
-"""Tidy rows in order: who leads, and by how much."""
+"""Tidy rows in order: who competes, who leads, and by how much."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -7,6 +7,17 @@ import numpy as np
 import pandas as pd
 
 from saltrain.report.cells import merit
+
+
+def is_people(argument: str) -> bool:
+    """Other people's fixations on the same image are a yardstick, and no contestant."""
+    return argument == "inter_observer" or argument.startswith("human:")
+
+
+def contestants(arguments: Iterable[str]) -> list[str]:
+    """These MODEL arguments less the people. People alone are ranked among themselves."""
+    arguments = list(arguments)
+    return [name for name in arguments if not is_people(name)] or arguments
 
 
 def ordered(rows: pd.DataFrame, **orders: Iterable[Any]) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from saltrain.evaluation.settings import Scoring
 from saltrain.evaluation.statistics import INTERVAL_COLUMNS, resampled_interval, resampled_means, summarize
 from saltrain.report.overlays import shrunk
 from saltrain.report.page import merit
-from saltrain.report.standings import ordered
+from saltrain.report.standings import contestants, ordered
 from saltrain.studies import analysis
 from saltrain.studies.base import Cell, Frames, Outcome, Settings, Study
 from saltrain.studies.contest import Contest, load_models, sees_pixels, unseen
@@ -172,7 +172,7 @@ class Distortion(Study[DistortionSettings]):
             "changes": summarize(changes(pictures), by, settings.seed),
             "scores": scores,
             "groups": groups,
-            "top": top_models(groups, settings.top),
+            "top": top_models(groups[groups["model"].isin(contestants(settings.models))], settings.top),
             "steadiness": steadiness(marginal, settings.seed),
             "blur": blurs,
         }

@@ -13,7 +13,7 @@ from saltrain.evaluation.settings import Scoring
 from saltrain.evaluation.statistics import summarize
 from saltrain.gaze.regions import OVERALL
 from saltrain.models.base import Model
-from saltrain.report.standings import ordered
+from saltrain.report.standings import contestants, ordered
 from saltrain.studies import analysis, ranks
 from saltrain.studies.base import Cell, Frames, Outcome, Settings, Study
 from saltrain.studies.contest import Contest, load_models, sees_pixels
@@ -29,7 +29,7 @@ class RankingSettings(Settings):
     """Models ranked on each dataset and source.
 
     Args:
-        models: Each a MODEL, as `saltrain evaluate` takes it.
+        models: Each a MODEL, as `saltrain evaluate` takes it. People are scored as a yardstick, and not ranked.
         metrics: A model's rank is the mean of its ranks on those of these that every dataset supports.
         further_metrics: Scored and compared where a dataset supports them, but no part of the rank.
         sources: To compare with --data.source. By default all that the dataset has.
@@ -48,6 +48,8 @@ class RankingSettings(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         analysis.require_distinct("models", self.models, 2)
+        if len(contestants(self.models)) < 2:
+            raise InputError("--models needs 2 or more besides people, who are a yardstick and are not ranked.")
         analysis.require_distinct("metrics", self.metrics)
         Scoring(self.metrics + self.further_metrics)
 
@@ -125,7 +127,7 @@ class Ranking(Study[RankingSettings]):
         return {"scores": scores[whole].drop(columns="attribute"), "contextual": in_regions}
 
     def conclude(self, results: Mapping[Cell, Frames]) -> Outcome:
-        seed, models, sets = self.settings.seed, self.settings.models, ["dataset", "source"]
+        seed, models, sets = self.settings.seed, contestants(self.settings.models), ["dataset", "source"]
         scores, in_regions = (analysis.gathered(results, name) for name in ("scores", "contextual"))
         rankings = {
             (str(dataset), str(source)): ranks.Ranks(part, models, self.deciding, seed)
@@ -142,11 +144,13 @@ class Ranking(Study[RankingSettings]):
             names = [name for data in self.sets.values() for name in data.catalog.attributes or ()]
             in_regions = ordered(in_regions, attribute=[*names, *OVERALL])
             tables["contextual"] = summarize(in_regions, [*sets, "model", "attribute", "metric"], seed)
-            tables["best"] = ranks.best_models(in_regions, seed)
+            tables["best"] = ranks.best_models(in_regions[in_regions["model"].isin(models)], seed)
         tables = {name: table for name, table in tables.items() if len(table)}
 
         notes = [f"{dataset}: {note}" for (dataset, _), contest in self.contests.items() for note in contest.notes]
         notes += analysis.covered(self.data, self.sources)[1]
+        if people := [name for name in self.settings.models if name not in models]:
+            notes.append(f"Scored as a yardstick, and not ranked: {listing(people)}.")
         facts: dict[str, object] = {" ".join(key): repr(contest.data) for key, contest in self.contests.items()}
         facts |= {"ranked by": self.deciding, "protocol": self.settings.protocol, "seed": seed}
         if any(data.name == "scenes" for data in self.sets.values()):

@@ -7,7 +7,7 @@ import pandas as pd
 from saltrain.gaze.regions import OVERALL
 from saltrain.report import figures
 from saltrain.report.page import Choice, Estimate, Figure, Item, Page, Section, Table, joined, wide
-from saltrain.report.standings import leaders, unbeaten
+from saltrain.report.standings import contestants, leaders, unbeaten
 from saltrain.studies.analysis import INTERVALS
 from saltrain.studies.base import Frames
 from saltrain.studies.ranks import ENOUGH_RANKINGS, MEAN_RANK
@@ -55,7 +55,9 @@ def ranking_page(tables: Frames, deciding: Sequence[str], facts: Mapping[str, ob
 
 def _board(rows: pd.DataFrame) -> pd.DataFrame:
     is_rank = rows["metric"] == "mean rank"
-    return wide(rows[is_rank], "model", digits=1).merge(wide(rows[~is_rank], "model"))
+    competes = rows["model"].isin(rows.loc[is_rank, "model"])
+    table = wide(rows[is_rank], "model", digits=1).merge(wide(rows[competes & ~is_rank], "model"))
+    return pd.concat([table, wide(rows[~competes], "model", best=False)], ignore_index=True)
 
 
 def _agreement(tables: Frames) -> Section:
@@ -113,6 +115,7 @@ def finding(tables: Frames) -> str:
         clauses += [f"The {first} ranking correlates at {joined(others)}"] * bool(others)
     if "best" in tables:
         rows = _named(tables["contextual"])
+        rows = rows[rows["model"].isin(contestants(results["model"].unique()))]
         rows = rows[(rows["ranking"] == first) & ~rows["attribute"].isin(OVERALL)].dropna(subset="mean")
         if len(rows):
             metric = rows["metric"].iloc[0]

@@ -58,6 +58,16 @@ def test_ranking_is_the_mean_of_ranks_on_each_dataset_and_source(tmp_path):
     assert outcome.page.finding.startswith(f"First by mean rank is {mean_ranks['scenes', 'eye'].idxmin()}")
 
 
+def test_people_are_scored_as_a_yardstick_and_change_no_ranking():
+    settings = {"data": SCENES, "metrics": ["sim"], "further_metrics": []}
+    plain, outcome = (concluded("ranking", models=people + MODELS[:2], **settings) for people in ([], ["human:eye"]))
+    assert outcome.page.finding == plain.page.finding
+    assert all(outcome.tables[name].equals(plain.tables[name]) for name in ("spearman", "concordance", "best"))
+    board = next(item.frame for item in outcome.page.assets() if item.name == "ranking_1").set_index("model")
+    assert board.index[-1] == "human:eye" and pd.isna(board.loc["human:eye", "mean rank"])
+    assert [cell.best for cell in board["sim"]] == [True, False, False]
+
+
 def test_a_tie_on_an_attribute_is_no_win_for_the_model_that_was_named_first():
     rows = pd.DataFrame({"dataset": "osie", "source": "eye", "model": list("abab"), "metric": "sauc"})
     contextual = rows.assign(attribute=["face", "face", "text", "text"], mean=[0.7, 0.7, 0.5, 0.6])
@@ -227,6 +237,14 @@ def test_recorded_distortions_are_grouped_by_their_labels(tmp_path):
     assert "at complexity complex than at simple" in outcome.page.finding
 
 
+def test_people_take_no_place_among_the_top_models(tmp_path):
+    data = recorded_folder(tmp_path)
+    top = concluded("distortion", data=data, models=["human:eye", "center"], metrics=["cc"], blurs=[0], top=1).tables[
+        "top"
+    ]
+    assert set(top.loc[top["consistent"], "model"]) == {"center"}
+
+
 def test_a_recorded_set_of_densities_takes_the_metrics_that_it_can(tmp_path):
     layouts.tud(tmp_path)
     outcome = concluded("distortion", data={"name": "tud", "root": str(tmp_path)}, models=["signature"], blurs=[0])
@@ -239,6 +257,7 @@ def test_a_recorded_set_of_densities_takes_the_metrics_that_it_can(tmp_path):
     ("name", "settings", "message"),
     [
         ("ranking", {"models": ["center"]}, "--models needs 2 or more"),
+        ("ranking", {"models": ["center", "human:eye"]}, "2 or more besides people"),
         ("ranking", {"datasets": ["scenes:mouse"]}, "--sources"),
         ("metrics", {"data": {"limit": 2}}, "3 or more images"),
         ("negatives", {}, "needs 5 other images"),
