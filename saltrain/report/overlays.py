@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from matplotlib import colormaps
 from PIL import Image
 
 from saltrain.gaze.resize import stretch
@@ -20,6 +19,8 @@ def shrunk(image: np.ndarray, longest_side: int) -> np.ndarray:
 
 def overlay(image: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The image dimmed where the map is low, and coloured where it is high."""
+    from matplotlib import colormaps
+
     values = stretch(values, (image.shape[0], image.shape[1]))
     scaled = (values - values.min()) / (np.ptp(values) or 1)
     colours = colormaps["inferno"](0.15 + 0.85 * scaled, bytes=True)[..., :3]

@@ -21,7 +21,6 @@ from saltrain.evaluation.statistics import (
     summarize,
 )
 from saltrain.gaze.regions import BACKGROUND, FOREGROUND, OVERALL
-from saltrain.report import figures
 from saltrain.report.page import Choice, Estimate, Figure, Page, Section, Table, joined, wide
 from saltrain.report.standings import ordered
 from saltrain.studies import analysis
@@ -121,6 +120,8 @@ class Allocation(Study[AllocationSettings]):
         return Outcome(tables, self._page(tables))
 
     def _page(self, tables: Frames) -> Page:
+        from saltrain.report import figures
+
         summary, scores, own = tables["results"], tables["contextual"], self.data.source
         drawn = summary[~summary["attribute"].isin(OVERALL)].assign(metric=summary["metric"].map(SHARES))
         caption = "The share of each source's points on each attribute"

@@ -53,6 +53,7 @@ class CongruencySettings(Settings):
         analysis.require_positive("counts", *self.counts)
         analysis.require_positive("group", self.group)
         analysis.require_positive("repeats", self.repeats)
+        Scoring(self.metrics)  # refuses a mistyped metric before the points are read
 
 
 class Congruency(Study[CongruencySettings]):

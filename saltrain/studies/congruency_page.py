@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 from saltrain.evaluation.statistics import SIGNIFICANT
-from saltrain.report import figures
 from saltrain.report.page import Estimate, Figure, Page, Section, Table, joined, number, p_value, wide
 from saltrain.report.standings import leaders
 from saltrain.studies import analysis
@@ -23,6 +22,8 @@ METHOD = (
 def congruency_page(
     tables: Frames, heads: Mapping[str, int], facts: Mapping[str, object], notes: Sequence[str]
 ) -> Page:
+    from saltrain.report import figures
+
     summary, groups = tables["results"], tables["groups"]
     table = wide(summary, ["source", "sigma"])
     table.insert(2, "observers", table["source"].map(heads))

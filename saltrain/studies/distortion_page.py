@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from saltrain.report import figures
 from saltrain.report.page import Choice, Figure, Item, Page, Section, Table, joined, merit, number, wide
 from saltrain.studies.base import Frames
 
@@ -33,6 +32,8 @@ def distortion_page(
     notes: Sequence[str],
 ) -> Page:
     """There are `examples` of each distortion only if the study applied them itself."""
+    from saltrain.report import figures
+
     sections = [
         _scores(tables),
         _groups(tables["groups"]),
@@ -59,6 +60,8 @@ def distortion_page(
 
 
 def _scores(tables: Frames) -> Section:
+    from saltrain.report import figures
+
     results, paired = tables["results"], len(tables["changes"]) > 0
     rows = tables["changes"] if paired else results
     options = {}

@@ -9,7 +9,6 @@ import pandas as pd
 
 from saltrain.evaluation.settings import Scoring
 from saltrain.evaluation.statistics import INTERVAL_COLUMNS, image_weights, resampled_interval
-from saltrain.report import figures
 from saltrain.report.page import Figure, Page, Section, Table, joined, merit, number, wide
 from saltrain.report.standings import ordered
 from saltrain.studies import analysis
@@ -149,6 +148,8 @@ def layout(correlations: np.ndarray, names: list[str], clusters: int) -> pd.Data
 
 
 def _sections(tables: Frames) -> list[Section]:
+    from saltrain.report import figures
+
     order = tables["mds"]["metric"].tolist()
     rows = ordered(tables["results"], other=order, metric=order)
     # A space keeps off the arrow for "lower is better", which is not so of a correlation.

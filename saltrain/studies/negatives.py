@@ -12,7 +12,6 @@ from saltrain.evaluation.settings import Scoring
 from saltrain.evaluation.statistics import summarize
 from saltrain.gaze.density import blur_points
 from saltrain.metrics.conventions import Search
-from saltrain.report import figures
 from saltrain.report.overlays import overlay, shrunk
 from saltrain.report.page import Figure, Item, Page, Section, Table, number, wide
 from saltrain.report.standings import ordered
@@ -122,6 +121,8 @@ class Negatives(Study[NegativesSettings]):
         )
 
     def _quality(self, rows: pd.DataFrame) -> Section:
+        from saltrain.report import figures
+
         own = rows[rows["k"].isin(self.ks)].assign(negatives="fn_auc")
         pool = rows[rows["k"] == self.everyone].assign(negatives="sauc")
         caption = "Good negatives have a high beta and a low gamma, and so a low ratio."
@@ -136,6 +137,8 @@ class Negatives(Study[NegativesSettings]):
         )
 
     def _pictures(self, both: pd.DataFrame) -> Section:
+        from saltrain.report import figures
+
         name, truth = both["model"].iloc[0], self.contest.evaluator.truth
         model, by_id = self.contest.models[name], {stimulus.id: stimulus for stimulus in truth.data}
         shown = both[both["model"] == name].head(self.settings.examples)
@@ -157,6 +160,8 @@ class Negatives(Study[NegativesSettings]):
         return Section("Where the negatives lie", items=[figure])
 
     def _models(self, tables: Frames) -> Section:
+        from saltrain.report import figures
+
         summary, caption = tables["models"], f"Each model under both kinds of negatives, with K = {self.settings.fn_k}."
         drawn = figures.dots(summary[summary["metric"] != DIFFERENCE], "model", "metric", None, "AUC", reference=0.5)
         most = tables["differences"].groupby("model", sort=False).head(self.settings.examples)

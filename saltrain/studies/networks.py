@@ -1,4 +1,4 @@
-"""Training a study's networks, testing them and keeping them."""
+"""Training a study's networks, testing them and keeping them. The checks come first, and do not wait for torch."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,23 +13,22 @@ from saltrain.evaluation.settings import Scoring
 from saltrain.metrics.conventions import Protocol
 from saltrain.models.base import Seen
 from saltrain.models.loading import load_model
-from saltrain.models.trained import TrainedModel, find_device
 from saltrain.networks import WEIGHTS
-from saltrain.networks.weights import save_network
 from saltrain.studies.base import Frames
 from saltrain.studies.held_out import Fold
 from saltrain.support.errors import InputError
 from saltrain.support.progress import log, track
 from saltrain.training.config import FitConfig
-from saltrain.training.fitting import fit_plan
-from saltrain.training.history import HISTORY
 from saltrain.training.plan import Plan
-from saltrain.training.start import starting_point
 
 
 def starting_weights(config: FitConfig) -> tuple[str, Seen]:
     """The digest of the run that the recipe starts from, if any, and the images that it has seen."""
-    earlier = load_model(config.init, device="cpu") if config.init else None
+    if not config.init:
+        return "", Seen()
+    from saltrain.models.trained import TrainedModel
+
+    earlier = load_model(config.init, device="cpu")
     return (earlier.digest, earlier.seen) if isinstance(earlier, TrainedModel) else ("", Seen())
 
 
@@ -53,6 +52,9 @@ def check_tests(folds: Sequence[Fold], config: FitConfig, metrics: list[str] | N
 
 def compute_features(plan: Plan, folds: Sequence[Fold]) -> None:
     """Put in the cache the frozen backbone's features of every image that the folds fit or test."""
+    from saltrain.models.trained import find_device
+    from saltrain.training.start import starting_point
+
     start = starting_point(plan)
     assert start.features
     sides = sorted({False, plan.config.model.flip})
@@ -77,6 +79,11 @@ def train_and_test(
     scoring: Mapping[str, Any],
 ) -> list[Frames]:
     """Each head's scores, notes and losses. It trains in `run`, where it resumes, and ends in a folder of `kept`."""
+    from saltrain.models.trained import TrainedModel
+    from saltrain.networks.weights import save_network
+    from saltrain.training.fitting import fit_plan
+    from saltrain.training.history import HISTORY
+
     fit_plan(plan, run)
     models = [TrainedModel(head.name, run / head.name / WEIGHTS) for head in plan.heads]
     for model in models:

@@ -12,7 +12,6 @@ from saltrain.datasets.records import Dataset, Stimulus, whole_source
 from saltrain.evaluation.evaluator import Evaluator
 from saltrain.evaluation.settings import Scoring
 from saltrain.evaluation.statistics import summarize
-from saltrain.report import figures
 from saltrain.report.page import Figure, Item, Page, Section, Table, wide
 from saltrain.report.standings import ordered
 from saltrain.studies import analysis
@@ -64,6 +63,7 @@ class ObserversSettings(Settings):
             analysis.require_positive(option, *getattr(self, option))
         analysis.require_positive("held_out", self.held_out)
         analysis.require_positive("repeats", self.repeats)
+        Scoring(self.metrics)  # refuses a mistyped metric before the points are read
 
 
 class Observers(Study[ObserversSettings]):
@@ -164,6 +164,8 @@ class Observers(Study[ObserversSettings]):
         return Outcome(tables, self._page(tables))
 
     def _page(self, tables: Frames) -> Page:
+        from saltrain.report import figures
+
         own = self.data.source
         headings = {
             HELD_OUT: (

@@ -95,9 +95,10 @@ class Ranking(Study[RankingSettings]):
         return [name for name in self.settings.metrics if all(name in c.metrics for c in self.contests.values())]
 
     def check(self) -> None:
+        # Before any points are read, so that a mistyped model is refused at once.
+        portable = all(map(sees_pixels, self.models.values()))  # a folder of maps serves one dataset
         self.settings = replace(self.settings, sources=self.sources)
         if self.settings.datasets is None:
-            portable = all(map(sees_pixels, self.models.values()))  # a folder of maps serves one dataset
             self.settings = replace(self.settings, datasets=usual_tests(self.data) if portable else [])
         for contest in self.contests.values():
             if contest.data.catalog.has_points and not contest.evaluator.truth.pixels:

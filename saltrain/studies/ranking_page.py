@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from saltrain.gaze.regions import OVERALL
-from saltrain.report import figures
 from saltrain.report.page import Choice, Estimate, Figure, Item, Page, Section, Table, joined, wide
 from saltrain.report.standings import contestants, leaders, unbeaten
 from saltrain.studies.analysis import INTERVALS
@@ -30,6 +29,8 @@ def _named(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def ranking_page(tables: Frames, deciding: Sequence[str], facts: Mapping[str, object], notes: Sequence[str]) -> Page:
+    from saltrain.report import figures
+
     results = _named(tables["results"])
     caption = f"Each model's mean rank over {joined(deciding)}, where 1 is the best"
     drawn = figures.dots(results[results["metric"] == "mean rank"], "model", None, "ranking", "mean rank")
@@ -81,6 +82,8 @@ def _agreement(tables: Frames) -> Section:
 
 
 def _attributes(tables: Frames) -> Section:
+    from saltrain.report import figures
+
     maps: dict[str, Figure] = {}
     winners: dict[str, Table] = {}
     scores, best = _named(tables["contextual"]), _named(tables["best"])

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pandas as pd
 import pytest
 
@@ -29,3 +32,13 @@ def test_each_study_ends_in_tidy_rows_figures_and_a_page_that_needs_no_network(n
     assert list(results.columns[-5:]) == ["metric", "mean", "low", "high", "n"] and results["mean"].notna().any()
     assert {path.suffix for path in (tmp_path / "figures").iterdir()} == {".svg", ".pdf", ".tex"}
     check_page(tmp_path / "report.html")
+
+
+def test_a_mistake_is_refused_without_waiting_for_heavy_imports(tmp_path):
+    mistakes = [f"{name} --sed 1" for name in STUDIES] + ["ranking --models center gbsv", "sigma --model.widht 8"]
+    lines = [f"study {mistake} --out {tmp_path}".split() for mistake in mistakes]
+    code = (
+        f"from saltrain.cli.main import main; import sys; assert set(map(main, {lines})) == {{2}}; print(*sys.modules)"
+    )
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "saltrain.studies.distortion" in loaded and not {"torch", "matplotlib"} & set(loaded)
