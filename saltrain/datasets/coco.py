@@ -16,6 +16,7 @@ from saltrain.datasets.layout import named_files
 from saltrain.datasets.names import ImageNames
 from saltrain.datasets.records import Catalog, Stimulus
 from saltrain.gaze.arrays import Shape
+from saltrain.gaze.images import MOST_PIXELS
 from saltrain.gaze.regions import OVERALL, Region
 from saltrain.gaze.resize import ASPECT_TOLERANCE
 from saltrain.support.errors import InputError, listing
@@ -23,6 +24,7 @@ from saltrain.support.files import reading
 from saltrain.support.progress import log
 
 BOOKKEEPING = ("rotation", "track_id", "keyframe")  # CVAT lists these among the attributes
+FARTHEST_CORNER = 100  # in image sizes
 Instance = tuple[dict[str, Any], tuple[str, ...]]
 
 
@@ -41,12 +43,15 @@ def with_regions(catalog: Catalog, given: str) -> Catalog:
             instances: dict[Any, list[Instance]] = {}
             for image in content["images"]:
                 if id_ := names.find(image["file_name"]) or by_number.get(Path(image["file_name"]).stem):
-                    size = (image["height"], image["width"]) if image.get("height") else None
+                    size = _size(image["height"], image["width"], id_) if image.get("height") else None
                     readers[id_] = partial(
                         _regions, path, instances.setdefault(str(image["id"]), []), size, id_ in resized
                     )
             for annotation in content["annotations"]:
                 if str(annotation["image_id"]) in instances:
+                    if isinstance(outline := annotation.get("segmentation"), dict):
+                        height, width = outline["size"]
+                        _size(height, width, f"the mask of annotation {annotation.get('id')}")
                     labels = tuple(dict.fromkeys(map(_loggable, _attributes(annotation, categories))))
                     instances[str(annotation["image_id"])].append((annotation, labels))
                     attributes.update(labels)
@@ -59,6 +64,15 @@ def with_regions(catalog: Catalog, given: str) -> Catalog:
         log.warning("No contextual scores for the images that %s does not list: %s.", given, listing(without, 3))
     stimuli: list[Stimulus] = [replace(s, read_regions=readers.get(s.id)) for s in catalog.stimuli]
     return replace(catalog, stimuli=stimuli, attributes=tuple(sorted(attributes)), regions_files=tuple(files))
+
+
+def _size(height: Any, width: Any, name: str) -> Shape:
+    """pycocotools allocates whatever it is told to, and crashes if it cannot."""
+    if not all(isinstance(side, int | float) and side >= 1 for side in (height, width)) or height * width > MOST_PIXELS:
+        raise ValueError(
+            f"the size of {name} is {width!r}x{height!r}, and must be from 1 pixel to {MOST_PIXELS // 10**6} megapixels"
+        )
+    return height, width
 
 
 def _attributes(annotation: dict[str, Any], categories: dict[Any, str]) -> Iterator[str]:
@@ -115,4 +129,7 @@ def _mask(annotation: dict[str, Any], size: Shape, shape: Shape) -> np.ndarray:
         raise ValueError(f"annotation {annotation.get('id')} is in fractions of the image, and COCO's are in pixels")
     scale = np.divide(shape, size)[::-1]
     scaled = [(np.reshape(polygon, (-1, 2)) * scale).ravel().tolist() for polygon in polygons]
+    # pycocotools holds every pixel along an outline, inside the image or not.
+    if not all(abs(value) <= FARTHEST_CORNER * max(shape) for polygon in scaled for value in polygon):
+        raise ValueError(f"annotation {annotation.get('id')} reaches far outside its image")
     return np.asarray(rle.decode(rle.merge(rle.frPyObjects(scaled, *shape))))

@@ -61,3 +61,21 @@ def test_polygons_runs_and_boxes_give_the_same_region(tmp_path, file_name, scale
 def test_a_file_for_other_images_is_refused(tmp_path):
     with pytest.raises(InputError, match="No file_name"):
         saltrain.load_dataset("scenes", regions=instances(tmp_path / "instances.json", "cat.jpg"))
+
+
+@pytest.mark.parametrize(
+    ("image", "shape", "cause"),
+    [
+        ({}, {"segmentation": {"size": [10**6, 10**6], "counts": [10**12]}}, "1000000x1000000.*megapixels"),
+        ({}, {"segmentation": {"size": [-240, -320], "counts": "0"}}, "-320x-240"),
+        ({"height": 3 * 10**6, "width": 4 * 10**6}, {"bbox": [0, 0, 9, 9]}, "4000000x3000000"),
+        ({"height": 240, "width": 0}, {"bbox": [0, 0, 9, 9]}, "0x240"),
+        ({}, {"bbox": [0, 0, 10**6, 9]}, "far outside"),
+        ({}, {"segmentation": [[0, 0, 9, 9, float("nan"), 5]]}, "far outside"),
+    ],
+)
+def test_absurd_sizes_are_refused(tmp_path, image, shape, cause):
+    content = {"images": [{"id": 1, "file_name": "001.jpg"} | image], "annotations": [{"image_id": 1} | shape]}
+    (tmp_path / "instances.json").write_text(json.dumps(content))
+    with pytest.raises(InputError, match=rf"instances\.json.*{cause}"):
+        _ = saltrain.load_dataset("scenes", split="train", regions=tmp_path / "instances.json")[0].regions
