@@ -138,8 +138,7 @@ class Catalog:
         return any(stimulus.points for stimulus in self.stimuli)
 
     def check_source(self, source: str) -> None:
-        cut = CUT_SOURCE.fullmatch(source) if self.has_points else None
-        if source not in self.sources and not (cut and cut[1] in self.sources):
+        if source not in self.sources and not (self.has_points and whole_source(source) in self.sources):
             raise unknown("source", source, self.sources)
 
 

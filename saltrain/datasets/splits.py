@@ -24,7 +24,7 @@ def _shuffled_pictures(stimuli: Sequence[Stimulus], seed: int) -> list[str]:
 
 
 def selection_slice(train: Sequence[Stimulus], seed: int) -> tuple[list[Stimulus], list[Stimulus]]:
-    """Training images split into those to fit and a tenth, at most 500, to select on."""
+    """Training images split into those to fit and a tenth to select on, or about 500 of a large set."""
     pictures = _shuffled_pictures(train, seed)
     held = set(pictures[1 :: max(SELECTION_SHARE, len(pictures) // MOST_SELECTION_PICTURES)])
     return [s for s in train if _picture(s) not in held], [s for s in train if _picture(s) in held]
