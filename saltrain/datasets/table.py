@@ -12,6 +12,7 @@ from saltrain.datasets.names import ImageNames
 from saltrain.datasets.records import Catalog, Missing, Reader, Stimulus
 from saltrain.datasets.spec import Coordinates, DataSpec
 from saltrain.datasets.tracker import columns, geometry, trials
+from saltrain.datasets.tracker.limits import check_limits
 from saltrain.datasets.tracker.sheets import TABLE_SUFFIXES
 from saltrain.datasets.tracker.study import all_rows, completed_sheets
 from saltrain.gaze.arrays import Shape
@@ -34,8 +35,9 @@ SPLITS = {
 def read(root: Path, spec: DataSpec) -> Catalog:
     if not spec.fixations:
         raise Missing("--data.fixations does not say where the table is")
-    images = images_in(root)
-    sheets = list(completed_sheets(named_files(spec.fixations, TABLE_SUFFIXES, "fixations"), spec, ImageNames(images)))
+    images, paths = images_in(root), named_files(spec.fixations, TABLE_SUFFIXES, "fixations")
+    check_limits(paths, spec.fixations)
+    sheets = list(completed_sheets(paths, spec, ImageNames(images)))
     x_names = [sheet.headers["x"] for sheet in sheets]
     coordinates = geometry.coordinates_of(spec, x_names)
     timed = [name for sheet in sheets for role, name in sheet.headers.items() if role in ("time", "duration")]
@@ -113,7 +115,9 @@ def _attach(
         outside += found.outside
         if found.outside > len(found) / 100:
             x, y = geometry.to_pixels(points[own, ::-1], stimulus.shape, coordinates, spec).T
-        outside_if_swapped += Fixations.from_points(x, y, stimulus.shape).outside if found.outside else 0
+            outside_if_swapped += Fixations.from_points(x, y, stimulus.shape).outside
+        else:  # a few strays say nothing about the axes
+            outside_if_swapped += found.outside
     # Beyond a fifth, the general check on points outside speaks.
     if max(10, len(rows) / 50, 20 * outside_if_swapped) < outside <= len(rows) / 5 and "x" not in (spec.columns or {}):
         raise InputError(

@@ -1,10 +1,15 @@
+import subprocess
+import sys
+import zipfile
+
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
 import saltrain
 from saltrain import InputError
-from saltrain.datasets.tracker import sheets
+from saltrain.datasets.tracker import limits, sheets
 from tests.datasets import layouts
 
 CLEAN = "image,subject,x,y,duration\ncafé.png,s1,10.5,20.25,200\ncafé.png,NA,40,3,90\n007.png,s1,0.5,31,1200\n"
@@ -181,11 +186,12 @@ def test_merged_cells_and_a_sheet_an_image(load, tmp_path):
     assert points(load(name="a.xlsx")) == EXPECTED
 
 
-def test_a_table_beside_its_copy_is_refused(load, tmp_path):
+@pytest.mark.parametrize("text", [CLEAN, CLEAN.replace("duration", "duration,time")], ids=["full", "empty column"])
+def test_a_table_beside_its_copy_is_refused(load, tmp_path, text):
     (tmp_path / "README.txt").write_text("Our study")
-    assert points(load(CLEAN, fixations=tmp_path)) == EXPECTED
+    assert points(load(text, fixations=tmp_path)) == EXPECTED
     with pytest.raises(InputError, match="would count twice"):
-        load(CLEAN, name="copy.csv", fixations=tmp_path)
+        load(text, name="copy.csv", fixations=tmp_path)
 
 
 def test_a_screen_does_not_move_points_that_are_mapped_to_the_image(load):
@@ -249,10 +255,84 @@ def test_a_doubtful_file_names_the_cause_and_the_option(load, content, options, 
         load(content, **options)
 
 
-def test_too_many_rows_are_refused(load, monkeypatch):
-    monkeypatch.setattr(sheets, "MOST_ROWS", 2)
-    with pytest.raises(InputError, match="limit of 2 rows"):
-        load(CLEAN)
+def test_too_many_rows_are_refused(load, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_ROWS", 3)
+    for end in ("\n", "\r", "\r\n"):
+        assert points(load(CLEAN.replace("\n", end))) == EXPECTED
+        with pytest.raises(InputError, match="limit of 3 rows"):
+            load(f"no header{end}" * 5)
+    load(CLEAN)
+    pd.DataFrame({"no header": [1]}).to_excel(tmp_path / "more.xlsx")
+    with pytest.raises(InputError, match="limit of 3 rows"):
+        load(fixations=tmp_path)
+
+
+def workbook(path, old, new):
+    """CLEAN as a workbook, with some of its sheet's XML replaced."""
+    book = openpyxl.Workbook()
+    for line in CLEAN.splitlines():
+        book.active.append(line.split(","))
+    book.save(path)
+    with zipfile.ZipFile(path) as zipped:
+        parts = {name: zipped.read(name).decode() for name in zipped.namelist()}
+    assert old in parts["xl/worksheets/sheet1.xml"]
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as zipped:
+        for name, text in parts.items():
+            zipped.writestr(name, text.replace(old, new))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('ref="A1:E4"', 'ref="A1"'),
+        ("</sheetData>", '<row r="9"><c r="Z9"><v>1</v></c></row></sheetData>'),
+        ("</sheetData>", '</sheetData><mergeCells><mergeCell ref="G1:XFD1048576"/></mergeCells>'),
+    ],
+    ids=["wrong dimensions", "a stray cell", "a vast merged range"],
+)
+def test_what_lies_beyond_a_sheets_table_is_ignored(load, tmp_path, old, new):
+    assert points(load(fixations=workbook(tmp_path / "a.xlsx", old, new))) == EXPECTED
+
+
+CAPPED = """
+import resource, sys
+import saltrain.datasets.table, saltrain.datasets.tracker.limits as limits, saltrain.datasets.tracker.workbooks as books
+limits.MOST_WORKBOOK_BYTES, books.MOST_CELLS = 2 * 10**7, 10**6
+resource.setrlimit(resource.RLIMIT_AS, (3 * 10**9,) * 2)
+for path in sys.argv[2:]:
+    try:
+        saltrain.load_dataset("table", sys.argv[1], sigma=2, fixations=path)
+    except saltrain.InputError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files and a cap on memory")
+def test_tables_past_the_limits_are_refused_in_little_memory(load, tmp_path, monkeypatch):
+    def sparse(name, size, start=CLEAN):
+        (path := tmp_path / name).parent.mkdir(exist_ok=True)
+        with path.open("w", encoding="utf-8") as file:
+            file.write(start)
+            file.truncate(size)
+        return path
+
+    def ending(name, xml):
+        return workbook(tmp_path / name, "</sheetData>", f"{xml}</sheetData>")
+
+    sparse("folder/a.tsv", 5 * 10**9)
+    causes = {
+        sparse("large.csv", 9 * 10**9): "limit of 8 GB",
+        sparse("folder/b.tsv", 5 * 10**9).parent: "limit of 8 GB",
+        sparse("long.csv", 7 * 10**9, CLEAN + "\n" * 50_000_000): "limit of 50,000,000 rows",
+        ending("large.xlsx", " " * 2 * 10**7): "limit of 0.02 GB for a workbook",
+        ending("long.xlsx", "<row></row>" * 2**20): "limit of 1,048,576 rows",
+        ending("far.xlsx", '<row r="1048576"><c r="XFD1048576"/></row>'): "limit of 1,000,000 cells",
+    }
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # each thread reserves address space
+    printed = subprocess.check_output([sys.executable, "-c", CAPPED, tmp_path / "images", *causes], text=True)
+    for (path, cause), line in zip(causes.items(), printed.splitlines(), strict=True):
+        assert str(path) in line and cause in line
 
 
 @pytest.mark.parametrize(

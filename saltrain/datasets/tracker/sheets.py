@@ -1,9 +1,7 @@
 """One CSV, TSV or xlsx file as a frame whose columns are named for their roles."""
 
 import csv
-import io
 import re
-import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -17,13 +15,12 @@ import pandas as pd
 from saltrain.datasets.names import ImageNames
 from saltrain.datasets.spec import DataSpec
 from saltrain.datasets.tracker.columns import NUMERIC, find_columns
+from saltrain.datasets.tracker.workbooks import is_workbook, sheet_texts
 from saltrain.gaze.images import IMAGE_SUFFIXES
 from saltrain.support.errors import InputError
 from saltrain.support.files import reading
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xls", ".xlsx"})
-MOST_ROWS = 50_000_000
-MOST_BYTES = 8 * 10**9
 HEADER_LINES, SAMPLE_LINES, CHUNK_ROWS = 100, 2000, 500_000
 NARROW_COLUMNS = 16
 SEPARATORS = ("\t", ";", ",", "|", " ")
@@ -52,16 +49,14 @@ class NoHeader(InputError):
 
 
 def read_sheets(path: Path, spec: DataSpec, images: ImageNames) -> list[Sheet]:
-    """A text file's table, or those of a workbook. What it is shows in its content, as trackers call text .xls."""
+    """A text file's table, or those of a workbook."""
     with reading(path, "a table"):
         try:
-            if path.stat().st_size > MOST_BYTES:
-                raise InputError(f"it is over the limit of {MOST_BYTES // 10**9} GB")
             with path.open("rb") as file:
                 start = file.read(4)
             if start == OLD_EXCEL:
                 raise InputError("it is a workbook in Excel's old format. Save it as .xlsx or .csv")
-            if start.startswith(b"PK") and zipfile.is_zipfile(path):
+            if is_workbook(path):
                 return _workbook(path, spec, images)
             if (match := charset_normalizer.from_path(path).best()) is None:
                 raise InputError("it is neither text nor an .xlsx workbook")
@@ -73,23 +68,10 @@ def read_sheets(path: Path, spec: DataSpec, images: ImageNames) -> list[Sheet]:
 
 
 def _workbook(path: Path, spec: DataSpec, images: ImageNames) -> list[Sheet]:
-    import openpyxl
-
-    with path.open("rb") as file:
-        book = openpyxl.load_workbook(file, data_only=True)
-    if spec.sheet is not None and spec.sheet not in book.sheetnames:
-        raise InputError(f"it has no sheet '{spec.sheet}', only {', '.join(book.sheetnames)}")
     sheets, failure = [], NoHeader("it is empty")
-    for page in (page for page in book.worksheets if spec.sheet in (None, page.title)):
-        cells = [list(row) for row in page.iter_rows(values_only=True)]
-        for merged in page.merged_cells.ranges:  # a cell merged downwards holds for all of its rows
-            for row in cells[merged.min_row : merged.max_row]:
-                row[merged.min_col - 1] = cells[merged.min_row - 1][merged.min_col - 1]
-        text = io.StringIO()
-        csv.writer(text, delimiter="\t", lineterminator="\n").writerows(cells)
-        text.seek(0)
+    for title, text in sheet_texts(path, spec.sheet):
         try:
-            sheets.append(_table(page.title, text, spec, images))
+            sheets.append(_table(title, text, spec, images))
         except NoHeader as error:
             failure = error
     if not sheets:
@@ -201,8 +183,6 @@ def relabelled(column: pd.Series, labels: list[str | None]) -> pd.Categorical:
 def _checked(chunks: Iterator[pd.DataFrame], width: int, first_line: int) -> Iterator[pd.DataFrame]:
     """The chunks with their lines as their index."""
     for chunk in chunks:
-        if len(chunk) and chunk.index[-1] >= MOST_ROWS:
-            raise InputError(f"it has more than the limit of {MOST_ROWS:,} rows")
         chunk.index += first_line
         if width in chunk and (line := chunk[width].first_valid_index()) is not None:
             raise _too_many_cells(int(str(line)))

@@ -11,7 +11,7 @@ import pandas as pd
 from saltrain.datasets.names import ImageNames
 from saltrain.datasets.spec import DataSpec
 from saltrain.datasets.tracker import columns
-from saltrain.datasets.tracker.sheets import MOST_ROWS, NoHeader, Sheet, joined, read_sheets, relabelled
+from saltrain.datasets.tracker.sheets import NoHeader, Sheet, joined, read_sheets, relabelled
 from saltrain.gaze.images import IMAGE_SUFFIXES
 from saltrain.support.errors import InputError, listing
 from saltrain.support.progress import log, track
@@ -23,7 +23,7 @@ def _constant(label: str, count: int) -> "pd.Categorical[str]":
 
 def completed_sheets(paths: list[Path], spec: DataSpec, images: ImageNames) -> Iterator[Sheet]:
     """Every table, with the columns that its file's name stands in for, and its times in ms."""
-    common, count = os.path.commonpath([path.absolute().parent for path in paths]), 0
+    common = os.path.commonpath([path.absolute().parent for path in paths])
     for path in track(paths, "Reading tables", len(paths), len(paths) > 1):
         name = path.absolute().relative_to(common).with_suffix("").as_posix()
         try:
@@ -34,8 +34,6 @@ def completed_sheets(paths: list[Path], spec: DataSpec, images: ImageNames) -> I
             continue
         for sheet in sheets:
             rows, observer = sheet.rows, f"{name} {sheet.label}".strip()
-            if (count := count + len(rows)) > MOST_ROWS:
-                raise InputError(f"The tables have more than the limit of {MOST_ROWS:,} rows together.")
             rows["file"] = _constant(observer, len(rows))
             if "image" not in rows:
                 image, observer = _image_of(path, observer, sheet, images)
@@ -81,7 +79,8 @@ def _check_nameless(sheets: list[Sheet], spec: DataSpec) -> None:
 def _check_observers(sheets: list[Sheet], spec: DataSpec) -> None:
     named = [sheet for sheet in sheets if "observer" in sheet.headers]
     if len(named) > 1:
-        points = [sheet.rows.filter(["observer", "image", "x", "y", "time", "duration"]).dropna() for sheet in named]
+        roles = ["observer", "image", "x", "y", "time", "duration"]
+        points = [sheet.rows.filter(roles).dropna(subset=["x", "y"]) for sheet in named]
         hashes = pd.concat(
             [pd.util.hash_pandas_object(p, index=False).drop_duplicates() for p in points], keys=range(len(named))
         )

@@ -1,0 +1,67 @@
+"""How large a study's tables may be. They are measured before any row is parsed."""
+
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO
+
+from saltrain.datasets.tracker.workbooks import is_workbook
+from saltrain.support.errors import InputError
+from saltrain.support.files import reading
+
+MOST_ROWS = 50_000_000
+MOST_BYTES = 8 * 10**9
+MOST_WORKBOOK_BYTES = 2 * 10**9
+MOST_SHEET_ROWS = 2**20  # Excel's own limit
+BLOCK_BYTES = 2**20
+
+
+def check_limits(paths: Sequence[Path], given: str) -> None:
+    """Refuse the files that `given` names if together they are too large."""
+    if sum(map(_size, paths)) > MOST_BYTES:
+        raise InputError(
+            f"{given} is over the limit of {MOST_BYTES / 10**9:g} GB. Export fewer columns, or split the study."
+        )
+    left = MOST_ROWS
+    for path in paths:
+        if (left := left - _rows(path, left)) < 0:
+            raise InputError(
+                f"{given} has more than the limit of {MOST_ROWS:,} rows. "
+                "Export fixations or fewer samples, or split the study."
+            )
+
+
+def _size(path: Path) -> int:
+    """A workbook counts unpacked, as it can be a thousand times its file."""
+    with reading(path, "a table"):
+        if not is_workbook(path):
+            return path.stat().st_size
+        with zipfile.ZipFile(path) as book:
+            size = sum(part.file_size for part in book.infolist())
+    if size > MOST_WORKBOOK_BYTES:
+        raise InputError(
+            f"{path} unpacks to {size / 10**9:.1f} GB, over the limit of {MOST_WORKBOOK_BYTES / 10**9:g} GB for a "
+            "workbook. Save it as CSV."
+        )
+    return size
+
+
+def _rows(path: Path, enough: int) -> int:
+    """The rows below the first, counted until they are more than `enough`."""
+    with reading(path, "a table"):
+        if not is_workbook(path):
+            with path.open("rb") as file:
+                return _count(file, (b"\n", b"\r"), enough + 1) - 1
+        with zipfile.ZipFile(path) as book:
+            counts = [_count(book.open(part), (b"</row>",), MOST_SHEET_ROWS) for part in book.infolist()]
+    if max(counts, default=0) > MOST_SHEET_ROWS:
+        raise InputError(f"{path} has a sheet over Excel's limit of {MOST_SHEET_ROWS:,} rows. Save it as CSV.")
+    return sum(count - 1 for count in counts if count)
+
+
+def _count(file: IO[bytes], row_ends: Sequence[bytes], enough: int) -> int:
+    count, tail = 0, b""
+    while count <= enough and (block := file.read(BLOCK_BYTES)):
+        count += max(map((tail + block).count, row_ends))
+        tail = block[len(block) - len(row_ends[0]) + 1 :]  # an end may straddle two blocks
+    return count
