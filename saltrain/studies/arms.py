@@ -119,7 +119,7 @@ class Arms:
             shown = [name for name in ("cc", "nss", "sauc") if name in metrics] or metrics[:3]
             figure = dots(rows[rows["metric"].isin(shown)], "attribute", "arm")
             tables = {
-                metric: Table(
+                str(metric): Table(
                     self.stem(f"contextual_{metric}", dataset),
                     f"{metric} within each attribute's regions, with 95% intervals over the images that have it.",
                     wide(group, "attribute", "arm"),

@@ -97,7 +97,8 @@ def _head_count_effects(pairs: pd.DataFrame, sources: list[str]) -> list[str]:
     sentences, metric = [], leading(pairs)
     for source in sources:
         if (cut := CUT_SOURCE.fullmatch(source)) and cut[1] in sources:
-            row = against(pairs, cut[1], "source").set_index(["source", "metric"]).loc[source, metric]
+            rows = against(pairs[pairs["metric"] == metric], cut[1], "source")
+            row = rows[rows["source"] == source].iloc[0]
             verdict = "significant" if row["p_holm"] < SIGNIFICANT else "not significant"
             sentences.append(
                 f"Cutting {cut[1]} to {cut[2]} observers changes its {metric} by {Estimate.of(row, digits=4)}, which "
