@@ -1,7 +1,7 @@
 """General plots of tidy frames, which have the columns `mean` and, for intervals, `low` and `high`.
 
 Each returns a matplotlib figure whose `axes` are its panels, in order. Categories keep their order of appearance.
-To draw more on one, or to draw another kind with `panels`, do so within `with styled():`.
+To draw more on one, do so within `with styled():`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,8 +21,6 @@ from saltrain.report.narrow import PANELS
 from saltrain.report.style import COLOURS, GREY, MARKERS, WIDTH, legend, styled
 from saltrain.report.ticks import Spaced, mark_places
 
-__all__ = ["curves", "dots", "heat_map", "panels", "pictures", "scatter", "styled"]
-
 LONGEST_LABEL = 30
 MOST_MARKED_POINTS = 16
 SLANT: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
@@ -34,13 +32,12 @@ def short(name: object) -> str:
     return text if len(text) <= LONGEST_LABEL else f"{text[:9]}…{text[10 - LONGEST_LABEL :]}"
 
 
-@styled()
-def panels(count: int, height: float = 1.9, extra_height: float = 0.0, **shared: Any) -> tuple[Figure, list[Axes]]:
+def _panels(count: int, height: float, extra_height: float = 0.0, sharey: bool = False) -> tuple[Figure, list[Axes]]:
     """An empty figure of `count` panels, up to four abreast, each `height` inches high."""
     rows = -(-count // 4)
     columns = -(-count // rows)
     figure = Figure((min(WIDTH, 2.2 + 2.2 * columns), rows * height + extra_height), label=PANELS)
-    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    axes = list(figure.subplots(rows, columns, squeeze=False, sharey=sharey).flat)
     for spare in axes[count:]:
         spare.remove()
     return figure, axes[:count]
@@ -72,53 +69,44 @@ def curves(
     rows: pd.DataFrame,
     x: str,
     series: str | None = None,
-    panel: str | None = "metric",
     x_label: str | None = None,
     y_label: str = "",
     levels: pd.DataFrame | None = None,
     log_x: bool | None = None,
 ) -> Figure:
-    """`mean` against `x` with a band from `low` to `high`: a line for each `series`, and a panel for each `panel`.
+    """`mean` against `x` with a band from `low` to `high`: a line for each `series`, and a panel for each metric.
 
     `levels` are tidy rows without `x`. Each is a dashed level line in its panel, named by its `series`.
     Unless `log_x` says, the axis is logarithmic where the values of `x` crowd at the start of a wide range.
     """
-    parts = _split(rows, panel)
+    parts = _split(rows, "metric")
     looks = _looks(list(_split(rows, series)))
     height = (1.9 if len(parts) > 3 else 2.3) + 0.7 * (len(looks) > len(COLOURS))
-    figure, axes = panels(len(parts), height, sharey=bool(merit(y_label)))  # one metric needs one scale
+    figure, axes = _panels(len(parts), height)
     tint = min(0.14, 0.45 / len(looks))
-    numeric = pd.api.types.is_numeric_dtype(rows[x])
-    places = sorted(rows[x].unique()) if numeric else list(rows[x].unique())
+    places = sorted(rows[x].unique())
     if log_x is None:
-        log_x = numeric and 0 < 30 * places[0] <= places[-1] and np.median(places) < places[-1] / 4
+        log_x = 0 < 30 * places[0] <= places[-1] and np.median(places) < places[-1] / 4
     few = len(places) <= MOST_MARKED_POINTS
     dashed: dict[Any, dict[str, Any]] = {}
     for ax, (title, part) in zip(axes, parts.items(), strict=True):
         for name, line in _split(part, series).items():
-            line = line.assign(_at=line[x] if numeric else line[x].map(places.index)).sort_values("_at")
-            ax.plot(line["_at"], line["mean"], markevery=1 if few else max(len(line) // 6, 1), **looks[name])
+            line = line.sort_values(x)
+            ax.plot(line[x], line["mean"], markevery=1 if few else max(len(line) // 6, 1), **looks[name])
             if "low" in line and len(line) == 1:
-                ax.vlines(line["_at"], line["low"], line["high"], looks[name]["color"], alpha=0.5)
+                ax.vlines(line[x], line["low"], line["high"], looks[name]["color"], alpha=0.5)
             elif "low" in line:
-                ax.fill_between(line["_at"], line["low"], line["high"], color=looks[name]["color"], alpha=tint, lw=0)
-        if levels is not None and title in (own := _split(levels, panel)):
-            for name, level in _split(own[title], series).items():
-                key = f"{label(name)} (level)" if name in looks else name
-                look = {"color": looks.get(name, {"color": GREY})["color"], "linestyle": "--", "linewidth": 0.9}
-                ax.axhline(level["mean"].iloc[0], **look)
-                if name is not None:
-                    dashed[key] = look
-        if numeric:
-            mark_places(ax, places, bool(log_x))
-        else:
-            slant = SLANT if sum(len(short(place)) + 1 for place in places) > 22 else {}
-            ax.set_xticks(range(len(places)), [short(place) for place in places], **slant)
+                ax.fill_between(line[x], line["low"], line["high"], color=looks[name]["color"], alpha=tint, lw=0)
+        if levels is not None:
+            for name, level in _split(levels[levels["metric"] == title], series).items():
+                dashed[name] = {"color": GREY, "linestyle": "--", "linewidth": 0.9}
+                ax.axhline(level["mean"].iloc[0], **dashed[name])
+        mark_places(ax, places, bool(log_x))
         ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         ax.set(title="" if title is None else short(title), xlabel=x if x_label is None else x_label)
         ax.set_ylabel(y_label if ax.get_subplotspec().is_first_col() else "")  # type: ignore[union-attr]
         ax.grid(axis="y")
-    _legend(figure, {name: look for name, look in (looks | dashed).items() if name is not None} or looks, series)
+    _legend(figure, looks | dashed, series)
     return figure
 
 
@@ -133,7 +121,7 @@ def dots(
 ) -> Figure:
     """A dot at `mean` and a bar from `low` to `high` for each `y`, from the top down. `reference` draws a line."""
     parts, names, looks = _split(rows, panel), list(rows[y].unique()), _looks(list(_split(rows, series)))
-    figure, axes = panels(len(parts), 0.65 + len(names) * (0.09 + 0.07 * len(looks)), 0.15 * bool(x_label), sharey=True)
+    figure, axes = _panels(len(parts), 0.65 + len(names) * (0.09 + 0.07 * len(looks)), 0.15 * bool(x_label), True)
     for ax, (title, part) in zip(axes, parts.items(), strict=True):
         for name, group in _split(part, series).items():
             at = group[y].map(names.index).astype(float)
@@ -156,15 +144,9 @@ def dots(
 
 @styled()
 def heat_map(
-    rows: pd.DataFrame,
-    y: str,
-    x: str,
-    value: str = "mean",
-    panel: str | None = None,
-    centre: float | None = None,
-    digits: int = 2,
+    rows: pd.DataFrame, y: str, x: str, panel: str | None = None, centre: float | None = None, digits: int = 2
 ) -> Figure:
-    """`value` for each `y` and `x`, printed in its cell. With `centre`, as 0 for correlations, the colours diverge.
+    """`mean` for each `y` and `x`, printed in its cell. With `centre`, as 0 for correlations, the colours diverge.
 
     Each panel has its own scale, and in a panel of a metric the better scores are the darker.
     """
@@ -180,7 +162,7 @@ def heat_map(
     places = figure.add_gridspec(lines, abreast)
     for position, (title, part) in enumerate(parts.items()):
         ax = figure.add_subplot(places[position])
-        grid = part.pivot(index=y, columns=x, values=value).reindex(index=down, columns=across).to_numpy(float)
+        grid = part.pivot(index=y, columns=x, values="mean").reindex(index=down, columns=across).to_numpy(float)
         known = grid[np.isfinite(grid)] if np.isfinite(grid).any() else np.zeros(1)
         if centre is None:
             scaled = (grid - known.min()) / (np.ptp(known) or 1)
@@ -205,48 +187,33 @@ def heat_map(
 
 
 @styled()
-def scatter(
-    rows: pd.DataFrame,
-    x: str,
-    y: str,
-    names: str | None = None,
-    series: str | None = None,
-    x_label: str | None = None,
-    y_label: str | None = None,
-    equal: bool = False,
-) -> Figure:
-    """A point for each row, labelled from the column `names`. `equal` gives both axes one scale, as a map needs."""
+def scatter(rows: pd.DataFrame, names: str, series: str, x_label: str, y_label: str) -> Figure:
+    """A map, with one scale for both axes: a point at each row's `x` and `y`, labelled from the column `names`."""
     figure = Figure((4.8, 3.9))
     ax, looks = figure.add_subplot(), _looks(list(_split(rows, series)))
     for name, group in _split(rows, series).items():
-        ax.plot(group[x], group[y], linestyle="", ms=4.5 if len(rows) < 80 else 2.5, alpha=0.85, **looks[name])
-    ax.set(xlabel=x if x_label is None else x_label, ylabel=y if y_label is None else y_label)
+        ax.plot(group["x"], group["y"], linestyle="", ms=4.5, alpha=0.85, **looks[name])
+    ax.set(xlabel=x_label, ylabel=y_label)
     ax.margins(0.12)
-    if equal:
-        ax.set_aspect("equal", "datalim")
+    ax.set_aspect("equal", "datalim")
     _legend(figure, {name: look | {"linestyle": ""} for name, look in looks.items()}, series)
-    if names:
-        named = rows.dropna(subset=[x, y, names])
-        place_labels(ax, named[[x, y]].to_numpy(float), [short(name) for name in named[names]])
+    place_labels(ax, rows[["x", "y"]].to_numpy(float), [short(name) for name in rows[names]])
     return figure
 
 
 @styled()
-def pictures(
-    grid: Sequence[Sequence[np.ndarray]], column_titles: Sequence[str] = (), row_titles: Sequence[str] = ()
-) -> Figure:
-    """Rows of RGB pictures, or of maps. Pictures of about 400 pixels keep the page small."""
-    columns = max(map(len, grid))
+def pictures(grid: Sequence[Sequence[np.ndarray]], column_titles: Sequence[str], row_titles: Sequence[str]) -> Figure:
+    """Rows of RGB pictures. Pictures of about 400 pixels keep the page small."""
+    columns = len(column_titles)
     side = min(WIDTH / columns, 2.4)
     heights = [side * max(picture.shape[0] / picture.shape[1] for picture in row) for row in grid]
-    figure = Figure((side * columns, sum(heights) + 0.25 * bool(column_titles)))
+    figure = Figure((side * columns, sum(heights) + 0.25))
     axes = figure.subplots(len(grid), columns, squeeze=False, height_ratios=heights)
     for (row, column), ax in np.ndenumerate(axes):
-        if column < len(grid[row]):
-            ax.imshow(grid[row][column], cmap="inferno", interpolation="none")
+        ax.imshow(grid[row][column], interpolation="none")
         ax.set(xticks=[], yticks=[], frame_on=False)
-        if row == 0 and column < len(column_titles):
+        if row == 0:
             ax.set_title(column_titles[column], fontsize=8, fontweight="normal")
-        if column == 0 and row < len(row_titles):
+        if column == 0:
             ax.set_ylabel(row_titles[row], fontsize=7.5)
     return figure

@@ -163,7 +163,7 @@ def _sections(tables: Frames) -> list[Section]:
         True,
     )
     places = tables["mds"].assign(metric=tables["mds"]["metric"] + " ")
-    drawn = figures.scatter(places, "x", "y", "metric", "cluster", "first axis", "second axis", equal=True)
+    drawn = figures.scatter(places, "metric", "cluster", "first axis", "second axis")
     spectrum = tables["eigenvalues"]
     shown = wide(spectrum.assign(metric="eigenvalue"), "component")
     shown["cumulative share"] = spectrum["cumulative_share"]

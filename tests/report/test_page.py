@@ -79,8 +79,8 @@ def test_names_stay_text_in_every_kind_of_plot(monkeypatch):
     for plot in (
         figures.curves(rows, "sigma", "model"),
         figures.heat_map(rows, "model", "sigma"),
-        figures.scatter(rows, "low", "high", "model"),
-        figures.pictures([[np.eye(4)] * 3], NAMES[:3]),
+        figures.scatter(rows.assign(x=rows["low"], y=rows["high"]), "model", "sigma", "x", "y"),
+        figures.pictures([[np.zeros((4, 4, 3))] * 3], NAMES[:3], ["row"]),
     ):
         assert set(NAMES[:3]) <= set(ElementTree.fromstring(rendered(plot, "svg", live_text=True)).itertext())
 
@@ -121,7 +121,9 @@ def test_names_stay_text_in_latex(tmp_path):
 
 def test_a_page_in_the_browser(tmp_path):
     photograph = np.random.default_rng(0).integers(256, size=(30, 40, 3), dtype=np.uint8)
-    write_page(tmp_path / "page.html", page(figures.dots(ROWS, "model"), figures.pictures([[photograph]])))
+    write_page(
+        tmp_path / "page.html", page(figures.dots(ROWS, "model"), figures.pictures([[photograph]], ["column"], ["row"]))
+    )
     with opened(tmp_path / "page.html") as tab:
 
         def order():
