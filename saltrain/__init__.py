@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from saltrain.evaluation.api import evaluate
     from saltrain.models.loading import load_model
     from saltrain.studies.runner import study
-    from saltrain.training.fitting import fit
+    from saltrain.training.api import fit
 
 __all__ = ["InputError", "callbacks", "evaluate", "fit", "load_dataset", "load_model", "metrics", "study"]
 __getattr__ = lazy_exports(
@@ -20,7 +20,7 @@ __getattr__ = lazy_exports(
         "callbacks": "saltrain.callbacks",
         "metrics": "saltrain.metrics",
         "evaluate": "saltrain.evaluation.api:evaluate",
-        "fit": "saltrain.training.fitting:fit",
+        "fit": "saltrain.training.api:fit",
         "load_dataset": "saltrain.datasets.loading:load_dataset",
         "load_model": "saltrain.models.loading:load_model",
         "study": "saltrain.studies.runner:study",

@@ -26,7 +26,7 @@ def run(argv: list[str]) -> None:
     out, overwrite, _ = (options.pop(name) for name in ("out", "overwrite", "config"))
     config = FitConfig(**options)
 
-    from saltrain.training.fitting import fit
+    from saltrain.training.api import fit
 
     folder = fit(out, config, overwrite=overwrite)
     if all(os.environ.get(name, "0") == "0" for name in ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")):

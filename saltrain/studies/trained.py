@@ -13,6 +13,7 @@ import pandas as pd
 from saltrain.datasets.loading import with_truth
 from saltrain.datasets.records import Dataset
 from saltrain.datasets.spec import DataSpec
+from saltrain.evaluation.settings import Scoring
 from saltrain.metrics.conventions import Protocol
 from saltrain.studies.analysis import covered
 from saltrain.studies.base import Cell, Frames, Settings, Study
@@ -29,7 +30,7 @@ NETWORKS, UNFINISHED = "networks", ".training"
 # A recipe's settings that are the study's to decide.
 DECIDED = ("data", "val", "heads", "monitor", "patience", "logger", "project", "seed", "device")
 # These would teach every arm from the same further ground truth.
-BLURRING_THE_ARMS = ("auxiliary", "mix", "teacher")
+BLURRING_THE_ARMS = ("auxiliary", "mix")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +64,7 @@ class TrainingSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        Scoring(self.metrics)
         for name in ("sources", "sigmas", "seeds"):
             if getattr(self, name) == []:
                 raise InputError(f"--{name} is empty. Give one or more, or leave the option out.")
@@ -103,8 +105,7 @@ class TrainingStudy(Study[TrainingSettings]):
 
     @property
     def _taken(self) -> dict[str, Any]:
-        taken = {name: value for name, value in self.recipe.items() if name not in DECIDED + BLURRING_THE_ARMS}
-        return merged(taken, {"model": {"taught": None, "collage": None}}) if self.recipe.get("teacher") else taken
+        return {name: value for name, value in self.recipe.items() if name not in DECIDED + BLURRING_THE_ARMS}
 
     @lazy
     def config(self) -> FitConfig:

@@ -17,11 +17,18 @@ RECORD = "run.json"
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only when the block completes."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    scratch = path.with_name(f".{digest(path.name)}-{uuid.uuid4().hex}{PARTIAL}")
     try:
         yield scratch
         os.replace(scratch, path)  # noqa: PTH105
     finally:
+        scratch.unlink(missing_ok=True)
+
+
+def remove_scratch(path: Path) -> None:
+    """Delete what a killed command left of writing the file `path`, or any file in the folder `path`."""
+    folder, start = (path, "") if path.is_dir() else (path.parent, digest(path.name))
+    for scratch in folder.glob(f".{start}*{PARTIAL}"):
         scratch.unlink(missing_ok=True)
 
 

@@ -1,6 +1,7 @@
 """An `--out` folder: resumed when the settings are the same, and never overwritten unasked."""
 
 import json
+import os
 import platform
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,7 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from saltrain.support.errors import InputError, listing
-from saltrain.support.files import PARTIAL, RECORD, reading, write_text
+from saltrain.support.files import RECORD, reading, remove_scratch, user_path, write_text
 
 FORMAT_VERSION = 1
 RECORDED_PACKAGES = ("saltrain", "numpy", "numba", "pillow", "torch", "timm", "pytorch-lightning")
@@ -23,6 +24,29 @@ def check_format(version: object, path: Path) -> None:
         raise InputError(
             f"{path} has format version {version}, and this saltrain reads version {FORMAT_VERSION}. Upgrade saltrain."
         )
+
+
+def out_folder(given: str | os.PathLike[str]) -> Path:
+    """The folder that --out names. One that could not be made is refused now, before the work that it is to keep."""
+    folder = user_path(given)
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise InputError(f"Cannot write to the folder {folder}: {nearest} is not a folder. Choose another --out.")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"Cannot write to the folder {folder}: {nearest} is read-only. Choose another --out.")
+    return folder
+
+
+def out_file(given: str | os.PathLike[str], overwrite: bool) -> Path:
+    """The file that --out names, which is not replaced unasked."""
+    path = user_path(given)
+    out_folder(path.parent)
+    if path.is_dir():
+        raise InputError(f"--out must name a file, and {path} is a folder.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another --out, or pass --overwrite true to replace it.")
+    remove_scratch(path)
+    return path
 
 
 def read_record(folder: Path) -> dict[str, Any] | None:
@@ -92,28 +116,31 @@ def claim(
         raise InputError(f"Cannot write to the folder {folder} ({error.strerror}). Choose another --out.") from None
     with lock:
         settings = json.loads(json.dumps(settings))
-        if command != "fit" and (read_record(folder) or {}).get("command") == "fit":
+        earlier = read_record(folder)
+        if command != "fit" and earlier and earlier.get("command") == "fit":
             raise InputError(
                 f"{folder} holds the results of `saltrain fit`. Choose another --out, such as {folder}/scores."
             )
         existing = [name for name in products if (folder / name).exists()]
         beside = [name for name in by_products if (folder / name).exists()]
-        record = None if overwrite else _resumable(folder, command, settings, existing, beside)
+        record = None if overwrite else _resumable(folder, earlier, command, settings, existing, beside)
         if record is None:
-            foreign = _clear(folder, existing + beside)
+            foreign = _clear(folder, earlier, existing + beside)
             versions = {"python": platform.python_version()} | dict(_versions())
             record = {"format_version": FORMAT_VERSION, "command": command, "versions": versions, **headline}
             record |= {"settings": settings, "finished": False} | ({"foreign": foreign} if foreign else {})
-        for scratch in folder.glob(f".*{PARTIAL}"):
-            scratch.unlink()
+        own = [folder / name for name in (*products, *by_products)]
+        below = [Path(inner) for path in own for inner, _, _ in os.walk(path)]
+        for place in {folder, *below, *(path.parent for path in own)}:
+            remove_scratch(place)
         output = Output(folder, record)
         output.update()
         yield output
 
 
-def _clear(folder: Path, names: list[str]) -> list[str]:
+def _clear(folder: Path, record: dict[str, Any] | None, names: list[str]) -> list[str]:
     """Remove these, and return the folders spared: one that saltrain did not make is written into, never emptied."""
-    record, spared = read_record(folder), []
+    spared = []
     for name in (RECORD, *names):
         if not (path := folder / name).is_dir() or path.is_symlink():
             path.unlink(missing_ok=True)
@@ -125,10 +152,14 @@ def _clear(folder: Path, names: list[str]) -> list[str]:
 
 
 def _resumable(
-    folder: Path, command: str, settings: dict[str, Any], existing: list[str], beside: list[str]
+    folder: Path,
+    record: dict[str, Any] | None,
+    command: str,
+    settings: dict[str, Any],
+    existing: list[str],
+    beside: list[str],
 ) -> dict[str, Any] | None:
     fix = "Choose another --out, or pass --overwrite true to replace them."
-    record = read_record(folder)
     if record is None:
         if existing or beside:
             raise InputError(f"{folder} already holds the files {listing(existing + beside)}. {fix}")

@@ -27,8 +27,6 @@ class ModelConfig(NetworkSpec):
         batch_size: Images a step on each device.
         flip: Mirror half of the training images.
         zoom: Train on random parts of the images, from this share of each side up to the whole (0.6).
-        taught: The share of each target that is the map of --teacher rather than the ground truth.
-        collage: The share of steps that train on pasted-together images, whose targets are the teacher's alone.
         train_from: The backbone's first part to train, such as layer3. The parts before it stay as they are.
         frozen_norm: Keep the statistics of the backbone's batch norm layers as they are.
         average: Validate and save a moving average of the head's weights, with this decay a step (0.99).
@@ -44,8 +42,6 @@ class ModelConfig(NetworkSpec):
     batch_size: int
     flip: bool = False
     zoom: float | None = None
-    taught: float | None = None
-    collage: float | None = None
     train_from: str | None = None
     frozen_norm: bool = False
     average: float | None = None
@@ -64,7 +60,7 @@ class ModelConfig(NetworkSpec):
             raise InputError("--model.train_from and --model.backbone_lr train the backbone. Add --model.frozen false.")
         if self.partners and not self.frozen:
             raise InputError("--model.partners are never trained. Use --model.frozen true.")
-        for name in ("average", "zoom", "taught", "collage"):
+        for name in ("average", "zoom"):
             if (value := getattr(self, name)) is not None and not 0 < value < 1:
                 raise InputError(f"--model.{name} must lie between 0 and 1, got {value}. Use null for none.")
         if self.weight_decay < 0:
@@ -103,7 +99,6 @@ class FitConfig:
         auxiliary: Other sources of the training images, which the readout also learns from decoders of their own.
         heads: Train a head for each SOURCE:SIGMA at once on the frozen backbone, each into a folder of its own.
         init: A run or pretrained, whose weights training starts from.
-        teacher: A run or pretrained, whose maps are learned as --model.taught and --model.collage say.
         trainer: Arguments of Lightning's Trainer, such as --trainer.max_epochs 4 or --trainer.devices 2.
         monitor: The logged score that picks the best epoch, or last for the last epoch.
         patience: Stop after this many validations without a better score.
@@ -122,7 +117,6 @@ class FitConfig:
     auxiliary: list[str] = field(default_factory=list)
     heads: list[str] = field(default_factory=list)
     init: str | None = None
-    teacher: str | None = None
     trainer: dict[str, bool | int | float | str | list[int] | None] = field(default_factory=dict)
     monitor: str = "val/cc"
     patience: int | None = None
@@ -136,10 +130,6 @@ class FitConfig:
     def __post_init__(self) -> None:
         if self.auxiliary and (self.model.head != "readout" or self.mix):
             raise InputError("--auxiliary needs --model.head readout, and cannot be used with --mix.")
-        if bool(self.teacher) != bool(self.model.taught or self.model.collage):
-            raise InputError("--teacher goes with --model.taught or --model.collage. Give both, or set both to null.")
-        if self.model.collage and any(self.model.loss.get(name) for name in NEED_POINTS):
-            raise InputError(f"A collage has no fixations for the losses {NEED_POINTS}. Use --model.collage null.")
         if self.seed >= 2**32:
             raise InputError(f"--seed must be below 2**32, got {self.seed}.")
         for name, least in (("seed", 0), ("workers", 0), ("patience", 1)):

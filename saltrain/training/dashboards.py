@@ -6,14 +6,10 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from pytorch_lightning.loggers import Logger, TensorBoardLogger, WandbLogger
-
-from saltrain.support.errors import InputError
 from saltrain.support.output import Output
 from saltrain.support.progress import log
 from saltrain.training.config import FitConfig
@@ -21,14 +17,11 @@ from saltrain.training.config import FitConfig
 CONNECT_SECONDS = 30
 
 
-def check_logger(config: FitConfig) -> None:
-    if config.logger == "tensorboard" and not find_spec("tensorboard"):
-        raise InputError("--logger tensorboard needs TensorBoard. Install it with: pip install tensorboard")
-
-
 @contextmanager
-def dashboard(config: FitConfig, output: Output | None) -> Iterator[list[Logger]]:
+def dashboard(config: FitConfig, output: Output | None) -> Iterator[list[Any]]:
     """The loggers of a run. Only the process that holds the `output` folder has any."""
+    from pytorch_lightning.loggers import TensorBoardLogger, WandbLogger  # studies that train nothing never need them
+
     if output is None or config.logger == "csv":
         yield []
     elif config.logger == "tensorboard":

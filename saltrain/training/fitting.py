@@ -1,7 +1,6 @@
-"""`fit`: train, validate, log and save a run, or resume it."""
+"""Train, validate, log and save a planned run, or resume it."""
 
 import logging
-import os
 import signal
 import warnings
 from collections.abc import Iterator
@@ -17,21 +16,18 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException, SI
 from saltrain.datasets.spec import PLACES
 from saltrain.networks import WEIGHTS
 from saltrain.support.errors import InputError
-from saltrain.support.files import user_path, write_text
-from saltrain.support.options import from_settings
+from saltrain.support.files import write_text
 from saltrain.support.output import Output, claim, read_record
 from saltrain.support.progress import log
 from saltrain.support.threads import one_blas_thread
 from saltrain.training.checkpoints import LAST
-from saltrain.training.config import FitConfig
-from saltrain.training.dashboards import check_logger, dashboard
+from saltrain.training.dashboards import dashboard
 from saltrain.training.data import SaliencyData
 from saltrain.training.history import HISTORY
 from saltrain.training.module import SaliencyModule
-from saltrain.training.plan import Plan, make_plan
-from saltrain.training.recipes import DEFAULT_RECIPE, merged, read_settings
+from saltrain.training.plan import Plan
 from saltrain.training.start import starting_point
-from saltrain.training.trainer import make_trainer
+from saltrain.training.trainer import make_trainer, scoring_callbacks, trainer_arguments
 
 CONFIG = "config.yaml"
 # These change where and how fast a run goes, not what it learns, so a resumed run may change them.
@@ -39,32 +35,13 @@ OPERATIONAL = ("logger", "project", "device", "compile", "workers")
 OPERATIONAL_TRAINER = ("enable_progress_bar", "enable_model_summary", "log_every_n_steps")
 
 
-def fit(
-    out: str | os.PathLike[str],
-    config: str | os.PathLike[str] | FitConfig = DEFAULT_RECIPE,
-    *,
-    overwrite: bool = False,
-    **settings: Any,
-) -> Path:
-    """Train a recipe into the run folder `out`, and return that folder.
-
-    `settings` change the recipe as on the command line: `data={"name": "osie"}, trainer={"max_epochs": 4}`.
-    """
-    if not isinstance(config, FitConfig) or settings:
-        base = asdict(config) if isinstance(config, FitConfig) else read_settings(config)
-        config = from_settings(FitConfig, merged(base, settings), "saltrain fit")
-    folder = user_path(out)
-    check_logger(config)
-    if config.init and user_path(config.init).resolve().is_relative_to(folder.resolve()):
-        raise InputError(f"--init {config.init} lies in --out, where it would be replaced. Choose another --out.")
-    return fit_plan(make_plan(config), folder, overwrite)
-
-
 def fit_plan(plan: Plan, folder: Path, overwrite: bool = False) -> Path:
     with ExitStack() as stack:
         stack.enter_context(_quiet_lightning())
+        # These two refuse mistyped names, so they come before the backbone is fetched and every image is read.
+        arguments, scorers = trainer_arguments(plan.config, folder), scoring_callbacks(plan, folder)
         start = starting_point(plan)
-        trainer, best = make_trainer(plan, start, folder)
+        trainer, best = make_trainer(plan, start, folder, arguments, scorers)
         output = stack.enter_context(_claim(plan, start.digest, folder, overwrite)) if trainer.is_global_zero else None
         # Every process decides this alike: one that went on alone would wait for the others for ever.
         if not overwrite and (read_record(folder) or {}).get("finished"):
@@ -151,6 +128,7 @@ def _quiet_lightning() -> Iterator[None]:
             "smaller than the logging interval",
             "not in the checkpoint",
             "LeafSpec",
+            "dirpath has changed",
         ):
             warnings.filterwarnings("ignore", f"(?s).*{message}")
         try:

@@ -17,7 +17,6 @@ from saltrain.training.losses import weighted_loss
 from saltrain.training.plan import Head, Plan
 from saltrain.training.start import Start
 from saltrain.training.targets import Targets
-from saltrain.training.teacher import collages, taught
 
 MOMENTUM = 0.9
 STEP_EPOCHS = 3
@@ -34,7 +33,7 @@ def _decoders(head: Head) -> nn.ModuleList:
 class SaliencyModule(LightningModule):
     def __init__(self, plan: Plan, start: Start, data: SaliencyData) -> None:
         super().__init__()
-        self.plan, self.start, self.data = plan, start, data
+        self.plan, self.data = plan, data
         self.settings = plan.config.model
         self.backbone = start.networks[0].backbone
         # The networks' own heads are validated and saved. With averaging, copies of them are trained.
@@ -59,26 +58,16 @@ class SaliencyModule(LightningModule):
 
     def on_fit_start(self) -> None:
         self.data.inputs.prepare(self.trainer)
-        if self.start.teacher:  # no submodule, which would be saved and set to train
-            self.start.teacher.to(self.device)
 
     def training_step(self, batch: dict[str, Any], batch_idx: int) -> Tensor:
         # Dropout depends on the step alone: not on a resume, nor on which other heads are trained.
         step = [self.plan.config.seed, self.current_epoch, batch_idx, self.global_rank]
         seed = int(np.random.SeedSequence(step).generate_state(1)[0])
-        inputs, share, random = batch["input"], self.settings.taught, np.random.default_rng(seed)
-        if pasted := random.random() < (self.settings.collage or 0):
-            inputs, share = collages(inputs, random), 1
-        advice = taught(self.start.teacher, inputs, batch["box"]) if self.start.teacher and share else None
-        levels = self._levels(inputs)
+        levels = self._levels(batch["input"])
         losses, truths = [], iter(batch["targets"])
         for position, head in enumerate(self.plan.heads):
             torch.manual_seed(seed)
             wanted = [Targets(next(truths), batch["box"]) for _ in range(1 + len(head.auxiliary))]
-            if advice is not None and share:
-                wanted[0].blend(advice, share)
-            for targets in wanted[1:] if pasted else ():
-                targets.density = torch.zeros_like(wanted[0].density)  # which counts as no ground truth
             members = zip(
                 (self.learners or self.heads)[position].children(), self.decoders[position].children(), strict=True
             )

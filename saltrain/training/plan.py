@@ -44,14 +44,14 @@ def as_spec(entry: str | DataSpec, main: DataSpec) -> DataSpec:
     return replace(base, source=source or None, sigma=None, split=None)
 
 
-def _catalog(spec: DataSpec, main: DataSpec, catalog: Catalog) -> Catalog:
-    same = replace(spec, source=main.source, sigma=main.sigma, split=main.split) == main
-    return catalog if same else read_catalog(spec)
-
-
-def _with_sigma(spec: DataSpec, catalog: Catalog, fallback: float | str | None) -> DataSpec:
-    """A user's own data has no sigma but the one that they train with."""
-    return replace(spec, sigma=fallback) if spec.sigma is None and catalog.sigma is None else spec
+def _opened(
+    entry: str | DataSpec, main: DataSpec, catalog: Catalog, sigma: float | str | None
+) -> tuple[Catalog, DataSpec]:
+    """A further set. If it is the user's own training data again, which has no sigma of its own, it gets `sigma`."""
+    spec = as_spec(entry, main)
+    if replace(spec, source=main.source, sigma=main.sigma, split=main.split) != main:
+        return read_catalog(spec), spec
+    return catalog, replace(spec, sigma=sigma) if spec.sigma is None and catalog.sigma is None else spec
 
 
 def make_plan(config: FitConfig) -> Plan:
@@ -62,14 +62,9 @@ def make_plan(config: FitConfig) -> Plan:
     sigma = config.val.sigma if config.val.sigma is not None else catalog.sigma or train.sigma
     validation = {"val": with_truth(val, source, sigma)}
 
-    mixed = []
-    for spec in (as_spec(entry, main) for entry in config.mix):
-        other = _catalog(spec, main, catalog)
-        mixed.append(select_for_training(other, _with_sigma(spec, other, main.sigma) if other is catalog else spec)[0])
+    mixed = [select_for_training(*_opened(entry, main, catalog, main.sigma))[0] for entry in config.mix]
     for entry in config.val.watch:
-        spec = as_spec(entry, main)
-        other = _catalog(spec, main, catalog)
-        spec = _with_sigma(spec, other, sigma) if other is catalog else spec
+        other, spec = _opened(entry, main, catalog, sigma)
         trained_on = other is catalog or any(data.name == spec.name for data in mixed)
         if spec.split or (other.evaluation_split == "all" and not trained_on):
             watched = select(other, spec)

@@ -21,11 +21,10 @@ STRUCTURE = ("backbone", "levels", "scales", "partners", "head", "width", "atten
 
 @dataclass(frozen=True)
 class Start:
-    """One network for each head, on one backbone. `seen` includes what `--init` and `--teacher` had seen."""
+    """One network for each head, on one backbone. `seen` includes what `--init` had seen."""
 
     networks: list[MultiLevelNetwork]
     features: FeatureCache | None
-    teacher: MultiLevelNetwork | None
     seen: Seen
     digest: str
 
@@ -35,12 +34,12 @@ def _fingerprints(sets: list[Dataset]) -> frozenset[str]:
     return frozenset().union(*map_in_threads(lambda stimulus: stimulus.fingerprints, stimuli))
 
 
-def _earlier_run(name: str | None, option: str) -> TrainedModel | None:
+def _earlier_run(name: str | None) -> TrainedModel | None:
     if name is None:
         return None
     model = load_model(name, device="cpu")
     if not isinstance(model, TrainedModel):
-        raise InputError(f"{option} needs a run folder or pretrained, and {name} has no weights.")
+        raise InputError(f"--init needs a run folder or pretrained, and {name} has no weights.")
     return model
 
 
@@ -59,7 +58,7 @@ def _take_weights(network: MultiLevelNetwork, earlier: TrainedModel) -> None:
 
 def starting_point(plan: Plan) -> Start:
     config = plan.config
-    earlier, teacher = _earlier_run(config.init, "--init"), _earlier_run(config.teacher, "--teacher")
+    earlier = _earlier_run(config.init)
     torch.manual_seed(config.seed)
     backbone = Backbone(config.model, config.model.pretrained and not earlier)
     backbone.hold(config.model.train_from, config.model.frozen_norm)
@@ -70,15 +69,14 @@ def starting_point(plan: Plan) -> Start:
         if earlier:
             _take_weights(networks[-1], earlier)
 
-    before = [model.seen for model in (earlier, teacher) if model]
-    fitted = _fingerprints(plan.heads[0].train).union(*(seen.fitted for seen in before))
+    before = earlier.seen if earlier else Seen()
+    fitted = _fingerprints(plan.heads[0].train) | before.fitted
     selecting = [data for name, data in plan.validation.items() if name in ("val", config.monitor.partition("/")[0])]
-    selected = _fingerprints(selecting).union(*(seen.selected for seen in before))
+    selected = _fingerprints(selecting) | before.selected
     for name, data in plan.validation.items():
         if data in selecting and (count := sum(bool(stimulus.fingerprints & fitted) for stimulus in data)):
             log.warning("%d of the images of %s/ are among those fitted, so its scores are optimistic.", count, name)
-    # A window's features are never needed twice, and a teacher needs the pixels.
-    features = FeatureCache(networks[0]) if config.model.frozen and not (config.model.zoom or teacher) else None
+    # A window's features are never needed twice.
+    features = FeatureCache(networks[0]) if config.model.frozen and not config.model.zoom else None
     digest = earlier.digest if earlier else weights_digest(backbone) if config.model.frozen else ""
-    digest += teacher.digest if teacher else ""
-    return Start(networks, features, teacher.network if teacher else None, Seen(fitted, selected - fitted), digest)
+    return Start(networks, features, Seen(fitted, selected - fitted), digest)

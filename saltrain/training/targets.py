@@ -6,7 +6,6 @@ from functools import lru_cache
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from saltrain.datasets.ground_truth import released_density
 from saltrain.datasets.records import Dataset, Stimulus
@@ -75,12 +74,6 @@ class Targets:
     @lazy
     def density(self) -> Tensor:
         return torch.stack([image.density(self.like) for image in self.images])
-
-    def blend(self, maps: Tensor, share: float) -> None:
-        """Make `maps` this share of each density. They are all of it where an image has no fixations."""
-        maps = functional.interpolate(maps[:, None].relu(), self.images[0].grid, mode="bilinear", antialias=True)[:, 0]
-        own, other = (each / each.sum(dim=(1, 2), keepdim=True).clamp(min=1e-12) for each in (self.density, maps))
-        self.density = own.lerp(other, share)
 
     @lazy
     def counts(self) -> Tensor:

@@ -37,18 +37,16 @@ OWN_ARGUMENTS = (
 )
 
 
-def make_trainer(plan: Plan, start: Start, folder: Path) -> tuple[Trainer, list[BestWeights]]:
+def make_trainer(
+    plan: Plan, start: Start, folder: Path, arguments: dict[str, Any], scorers: list[Callback]
+) -> tuple[Trainer, list[BestWeights]]:
     config = plan.config
-    callbacks: list[Callback] = []
     best = []
     for head, network in zip(plan.heads, start.networks, strict=True):
-        callbacks += _scoring_callbacks(plan, head, folder) if plan.validation else []
         facts = {"head": head.name, "fitted": sorted(start.seen.fitted), "selected": sorted(start.seen.selected)}
         monitor = None if config.monitor == LAST_EPOCH else head.key(config.monitor)
         best.append(BestWeights(folder / head.name / WEIGHTS, network, facts, monitor, config.patience))
-    callbacks += [History(folder, plan.heads), *best, StopWhenExhausted(best), last_checkpoint(folder)]
-
-    arguments = _arguments(config, folder)
+    callbacks = [*scorers, History(folder, plan.heads), *best, StopWhenExhausted(best), last_checkpoint(folder)]
     if arguments["enable_progress_bar"]:
         callbacks.append(RichProgressBar(console_kwargs={"stderr": True}))
     try:
@@ -64,7 +62,7 @@ def make_trainer(plan: Plan, start: Start, folder: Path) -> tuple[Trainer, list[
     return trainer, best
 
 
-def _arguments(config: FitConfig, folder: Path) -> dict[str, Any]:
+def trainer_arguments(config: FitConfig, folder: Path) -> dict[str, Any]:
     accepted = [name for name in inspect.signature(Trainer.__init__).parameters if name not in OWN_ARGUMENTS]
     for name in config.trainer:
         if name not in accepted:
@@ -117,7 +115,11 @@ class _SharedNorm(TorchSyncBatchNorm):
         return model
 
 
-def _scoring_callbacks(plan: Plan, head: Head, folder: Path) -> list[Callback]:
+def scoring_callbacks(plan: Plan, folder: Path) -> list[Callback]:
+    return [callback for head in plan.heads if plan.validation for callback in _scorers(plan, head, folder)]
+
+
+def _scorers(plan: Plan, head: Head, folder: Path) -> list[Callback]:
     config, val = plan.config, plan.config.val
     sets = {head.key(name): data for name, data in plan.validation.items()}
     kind: MapKind = "density" if config.model.head == "readout" else "map"

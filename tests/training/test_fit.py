@@ -13,7 +13,6 @@ import saltrain
 from saltrain import InputError
 from saltrain.datasets.spec import DataSpec
 from saltrain.networks.backbone import Backbone
-from saltrain.networks.weights import load_network, save_network
 from saltrain.training.recipes import recipes
 from tests.miniatures import TINY, tiny
 
@@ -169,25 +168,6 @@ def test_a_run_remembers_its_images_and_those_of_the_run_it_started_from(tmp_pat
     assert saltrain.evaluate(run, saltrain.load_dataset(limit=4), ["cc"]).remarks == {str(run): []}
     with pytest.raises(InputError, match="another network"):
         saltrain.fit(tmp_path / "wider", **tiny(init=str(tiny_run), model={"width": 9}))
-
-
-def test_a_student_learns_its_teachers_maps_and_inherits_what_it_saw(tmp_path, tiny_run):
-    teacher = shutil.copytree(tiny_run, tmp_path / "teacher")
-    network, facts = load_network(teacher / "model.safetensors")
-    network.head[0].center_bias.data[..., :4] += 10  # it now looks only at the left half
-    save_network(teacher / "model.safetensors", network, facts)
-
-    def share_on_the_left(name, model, **changes):
-        model |= {"frozen": False, "zoom": 0.7, "flip": True, "batch_size": 2, "lr": 0.1, "backbone_lr": 1e-3}
-        run = saltrain.fit(tmp_path / name, **tiny(model=model, data={"seed": 5}, monitor="last", **changes))
-        values = saltrain.load_model(run)(saltrain.load_dataset(limit=1)[0].image())
-        return values[:, : values.shape[1] // 2].sum() / values.sum()
-
-    taught = share_on_the_left("student", {"taught": 0.9}, teacher=str(teacher))
-    pasted = share_on_the_left("pasted", {"collage": 0.9}, teacher=str(teacher), auxiliary=["mouse"])
-    assert min(taught, pasted) > share_on_the_left("alone", {}) + 0.15
-    with pytest.raises(InputError, match="was fitted on 4 of the 4"):
-        saltrain.evaluate(tmp_path / "student", saltrain.load_dataset(split="train", limit=4))
 
 
 class Trap:
