@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from saltrain.datasets.spec import DataSpec
-from saltrain.support.errors import InputError
 from saltrain.support.files import user_path
 from saltrain.support.options import instantiate, new_parser, parse_arguments
+from saltrain.support.output import out_file
 
 
 def run(argv: list[str]) -> None:
@@ -34,8 +34,7 @@ def _inspect(spec: DataSpec, out: str | None, overwrite: bool) -> None:
     sheet = user_path(out) if out else cache_root() / "sheets"
     if sheet.suffix.lower() != ".png":
         sheet /= f"{spec.name}.png"
-    if out and sheet.exists() and not overwrite:
-        raise InputError(f"{sheet} exists. Choose another --out, or pass --overwrite true to replace it.")
+    out_file(sheet, overwrite or not out)
     data = select(read_catalog(spec), replace(spec, split=spec.split or "all"), needs_sigma=False)
     print(f"{data.name}, split {data.split}")
     for name, text in facts(data):

@@ -30,7 +30,9 @@ def parse(argv: list[str]) -> dict[str, Any]:
     options = instantiate(parser, parse_arguments(parser, argv))
 
     from saltrain.datasets.loading import load_dataset
+    from saltrain.models.loading import check_names
 
+    check_names(options["model"])
     return options | {"data": load_dataset(**asdict(options["data"]))}
 
 

@@ -1,8 +1,8 @@
 """`saltrain export`."""
 
 from saltrain.support.errors import InputError
-from saltrain.support.files import user_path
 from saltrain.support.options import new_parser, parse_arguments
+from saltrain.support.output import out_file
 
 
 def run(argv: list[str]) -> None:
@@ -11,13 +11,14 @@ def run(argv: list[str]) -> None:
     parser.add_argument("--out", type=str, required=True, metavar="FILE.onnx")
     parser.add_argument("--overwrite", type=bool, default=False, help="Replace the file if it exists.")
     options = parse_arguments(parser, argv)
-    path = user_path(options.out)
-    if path.suffix != ".onnx" or path.is_dir():
-        raise InputError(f"--out must name a .onnx file, got {path}.")
-    if path.exists() and not options.overwrite:
-        raise InputError(f"{path} exists. Choose another --out, or pass --overwrite true to replace it.")
+    if not options.out.endswith(".onnx"):
+        raise InputError(f"--out must name a .onnx file, got {options.out}.")
+    path = out_file(options.out, options.overwrite)
 
-    from saltrain.models.loading import load_model
+    from saltrain.models.loading import check_names, load_model
+
+    check_names([options.model])
+
     from saltrain.models.trained import TrainedModel
     from saltrain.networks.export import CHECKED_SHAPES, export_onnx
 

@@ -1,5 +1,6 @@
 """Finds the subcommand, and turns a user's mistake into one message. Each subcommand is imported when it is run."""
 
+import errno
 import logging
 import sys
 from collections.abc import Callable, Sequence
@@ -51,6 +52,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     return guarded(lambda words: COMMANDS[command](words), rest)
 
 
+def _explained(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"Out of memory ({error}). Free some, or use smaller images or a smaller batch. Finished work is kept."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"The disk is full ({error}). Free some space, then repeat the command. Finished work is kept."
+    return str(error)
+
+
 def guarded(run: Callable[[list[str]], None], argv: list[str]) -> int:
     """Run a command with its notices shown, and return its exit status."""
     logger = logging.getLogger("saltrain")
@@ -58,8 +67,8 @@ def guarded(run: Callable[[list[str]], None], argv: list[str]) -> int:
     logger.setLevel(logging.INFO)
     try:
         run(argv)
-    except (InputError, OSError) as error:
-        print(f"saltrain: {error}", file=sys.stderr)
+    except (InputError, OSError, MemoryError) as error:
+        print(f"saltrain: {_explained(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("saltrain: interrupted. Repeat the command to resume.", file=sys.stderr)

@@ -5,8 +5,8 @@ from typing import Literal
 from saltrain.cli.common import add_model_options, add_output
 from saltrain.datasets.spec import DataSpec
 from saltrain.support.errors import InputError
-from saltrain.support.files import user_path
 from saltrain.support.options import instantiate, new_parser, parse_arguments
+from saltrain.support.output import out_folder
 
 
 def run(argv: list[str]) -> None:
@@ -27,16 +27,17 @@ def run(argv: list[str]) -> None:
 
     from saltrain.datasets.loading import read_catalog, select
     from saltrain.datasets.records import Dataset
-    from saltrain.models.loading import load_model
+    from saltrain.models.loading import check_names, load_model
     from saltrain.models.people import FromFixations
     from saltrain.report.prediction import loose_stimuli, write_maps
     from saltrain.support.progress import log
 
-    out = user_path(options["out"])
+    out, spec = out_folder(options["out"]), options["data"]
     loose = loose_stimuli(options["images"], out)
+    check_names([options["model"]])
+    catalog = None if loose else read_catalog(spec)
     model = load_model(options["model"], map_kind=options["map_kind"], device=options["device"])
-    spec = options["data"]
-    images = loose or select(read_catalog(spec), spec, needs_sigma=isinstance(model, FromFixations))
+    images = select(catalog, spec, needs_sigma=isinstance(model, FromFixations)) if catalog else loose
     if isinstance(images, Dataset):
         log.info("Predicting split %s of %s", images.split, images.name)
     paths = write_maps(model, images, out, options["format"], options["overlay"], options["overwrite"])

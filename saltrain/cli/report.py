@@ -2,6 +2,7 @@
 
 from saltrain.datasets.spec import PLACES
 from saltrain.support.options import new_parser, parse_arguments
+from saltrain.support.output import out_file
 
 
 def run(argv: list[str]) -> None:
@@ -15,6 +16,7 @@ def run(argv: list[str]) -> None:
     for name in PLACES:
         parser.add_argument(f"--data.{name}", default=None, help="As for evaluate, to find the gallery's images.")
     options = parse_arguments(parser, argv)
+    out_file(options.out, overwrite=True)  # `report` tells its own pages, which it replaces, from other files
 
     from saltrain.report.results import report
 

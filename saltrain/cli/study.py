@@ -7,8 +7,8 @@ from saltrain.studies import STUDIES, descriptions
 from saltrain.studies.execution import Execution
 from saltrain.studies.files import read_study
 from saltrain.support.errors import InputError
-from saltrain.support.files import user_path
 from saltrain.support.options import explained, instantiate, new_parser, parse_arguments
+from saltrain.support.output import out_folder
 
 USAGE = "saltrain study NAME|FILE [--data.name NAME] --out DIR [options]"
 # The entries of a mapping have no declared type to show that they are lists.
@@ -31,7 +31,7 @@ def run(argv: list[str]) -> None:
         start = parser.parse_object({"out": ""} | given)
     start["out"] = None
     options = instantiate(parser, parse_arguments(parser, argv[1:], start, MODEL_LISTS))
-    folder, overwrite = user_path(options.pop("out")), options.pop("overwrite")
+    folder, overwrite = out_folder(options.pop("out")), options.pop("overwrite")
     execution = Execution(**{option.name: options.pop(option.name) for option in fields(Execution)})
 
     from saltrain.studies.runner import REPORT, run_study

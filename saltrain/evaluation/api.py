@@ -14,10 +14,10 @@ from saltrain.evaluation.settings import Scoring
 from saltrain.metrics.conventions import Protocol
 from saltrain.models import MapKind
 from saltrain.models.base import Model
-from saltrain.models.loading import ModelLike, load_model
+from saltrain.models.loading import ModelLike, check_names, load_model
 from saltrain.support.errors import InputError, unknown
-from saltrain.support.files import digest, user_path
-from saltrain.support.output import Journal, claim
+from saltrain.support.files import digest
+from saltrain.support.output import Journal, claim, out_folder
 from saltrain.support.progress import log, track
 from saltrain.support.threads import map_in_threads
 
@@ -53,6 +53,8 @@ def evaluate(
         raise InputError(f"Expected the data as saltrain.load_dataset gives it, got {type(data).__name__}.")
     scoring = Scoring(metrics, protocol, **options)  # type: ignore[arg-type]
     given = model if isinstance(model, list | tuple) else [model]
+    folder = None if out is None else out_folder(out)
+    check_names(given)
     models = [load_model(each, map_kind=map_kind, device=device) for each in given]  # type: ignore[arg-type]
     names = [each.name for each in models]
     if not names or len(set(names)) < len(names):
@@ -67,7 +69,7 @@ def evaluate(
         remarks[each.name] += _remarks(each, data, scoring)
     log.info("Scoring %s, protocol %s", data, protocol)
 
-    if out is None:
+    if folder is None:
         return _checked(Result(evaluator, list(stream(evaluator, models, data.stimuli, workers)), remarks, notes))
     origins = {(each.name, s.id): each.origin(s, evaluator.truth) for each in models for s in data}
     headline = data.settings() | {"protocol": protocol, "seed": scoring.seed}
@@ -75,7 +77,7 @@ def evaluate(
     settings["content"] = {"the data": data.content_digest}
     settings["revisable"] = {f"model {name}": digest(*(origins[name, s.id] for s in data)) for name in names}
     products = [Journal.NAME, *(f"{name}.csv" for name in TABLES + NEGATIVE_TABLES)]
-    with claim(user_path(out), "evaluate", settings, products, overwrite, headline) as output:
+    with claim(folder, "evaluate", settings, products, overwrite, headline) as output:
         journal = Journal(output.folder)
         done = {
             (name, image): Scored(name, image, [Score(*row) for row in rows])

@@ -46,7 +46,7 @@ class Scoring:
                 raise InputError("No metrics were given. Name at least one, or leave the option out.")
             for name in names:
                 if name not in METRICS:
-                    raise unknown("metric", name, METRICS)
+                    raise unknown("metric", name, METRICS.summaries())
         if self.fn_k != "auto":
             if not (isinstance(self.fn_k, Integral) and self.fn_k >= 1):
                 raise InputError(f"--fn_k must be a whole number from 1, or auto; got {self.fn_k}.")

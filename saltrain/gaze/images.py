@@ -1,6 +1,7 @@
 """Reading stimuli as a viewer shows them."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,18 +13,23 @@ from saltrain.support.errors import InputError
 from saltrain.support.files import reading
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"})
-MOST_PIXELS = 120_000_000
+MOST_PIXELS = 250_000_000  # phones take 200 megapixels
+# Pillow has a guard of its own, which would warn from 89 megapixels and refuse from twice that.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS)
 QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap height and width
+
+
+def check_size(path: Path, sides: Sequence[int]) -> None:
+    """Refuse, from its header, a picture or an array that is too large to read."""
+    if math.prod(sides) > MOST_PIXELS:
+        size = "x".join(map(str, sides))
+        raise InputError(f"{path} has {size} pixels, over the limit of {MOST_PIXELS // 10**6} megapixels. Shrink it.")
 
 
 @contextmanager
 def open_picture(path: Path) -> Iterator[Image.Image]:
-    with reading(path, "an image"), Image.open(path) as picture:
-        if picture.width * picture.height > MOST_PIXELS:
-            raise InputError(
-                f"{path} has {picture.width}x{picture.height} pixels, over the limit of "
-                f"{MOST_PIXELS // 10**6} megapixels. Shrink it."
-            )
+    with reading(path, f"an image of up to {MOST_PIXELS // 10**6} megapixels"), Image.open(path) as picture:
+        check_size(path, picture.size)
         yield picture
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from saltrain.gaze.images import IMAGE_SUFFIXES, open_picture
+from saltrain.gaze.images import IMAGE_SUFFIXES, check_size, open_picture
 from saltrain.support.errors import InputError
 from saltrain.support.files import atomic, reading
 
@@ -18,8 +18,7 @@ def read_map(path: Path) -> np.ndarray:
     """The 2-D array in a picture, `.npy` or `.mat` file. Grey saved as RGB is fine; a heatmap is not."""
     suffix = path.suffix.lower()
     if suffix == ".npy":
-        with reading(path, "a NumPy array"):
-            values = np.load(path)
+        values = _array(path)
     elif suffix == ".mat":
         values = _only_matrix(path)
     else:
@@ -47,6 +46,13 @@ def _grey_plane(values: np.ndarray, path: Path) -> np.ndarray:
     return green
 
 
+def _array(path: Path) -> np.ndarray:
+    with reading(path, "a NumPy array"):
+        mapped = np.load(path, mmap_mode="r")  # reads only the header
+        check_size(path, mapped.shape)
+        return np.array(mapped)
+
+
 def _only_matrix(path: Path) -> np.ndarray:
     import h5py
     import scipy.io
@@ -54,8 +60,13 @@ def _only_matrix(path: Path) -> np.ndarray:
     with reading(path, "a MATLAB file"):
         if h5py.is_hdf5(path):  # v7.3, stored column-major
             with h5py.File(path) as file:
-                variables = {name: item[()].T for name, item in file.items() if isinstance(item, h5py.Dataset)}
+                stored = {name: item for name, item in file.items() if isinstance(item, h5py.Dataset)}
+                for item in stored.values():
+                    check_size(path, item.shape)
+                variables = {name: item[()].T for name, item in stored.items()}
         else:
+            for _, shape, _ in scipy.io.whosmat(path):
+                check_size(path, shape)
             variables = scipy.io.loadmat(path)
     matrices = {
         name: values.toarray() if hasattr(values, "toarray") else values

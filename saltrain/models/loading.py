@@ -1,8 +1,9 @@
 """From a MODEL argument to a model."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import yaml
@@ -58,6 +59,18 @@ def load_model(
     return loaded
 
 
+def check_names(models: Iterable[Any]) -> None:
+    """Refuse a mistyped MODEL argument, without the seconds or the download that loading a network takes."""
+    for argument in (os.fspath(model) for model in models if isinstance(model, str | os.PathLike)):
+        if argument not in MODELS and not _weights(argument).is_file():
+            _from_argument(argument, {})
+
+
+def _weights(argument: str) -> Path:
+    path = user_path(argument)
+    return path if path.suffix == ".safetensors" else path / WEIGHTS
+
+
 def _from_argument(argument: str, parameters: dict[str, Any]) -> Model:
     prefix, colon, rest = argument.partition(":")
     if colon and prefix in FOLDER_KINDS:
@@ -66,8 +79,7 @@ def _from_argument(argument: str, parameters: dict[str, Any]) -> Model:
         return folder
     if colon and prefix == "human":
         return Human(argument, rest)
-    path = user_path(argument)
-    weights = path if path.suffix == ".safetensors" else path / WEIGHTS
+    path, weights = user_path(argument), _weights(argument)
     if weights.is_file() and (argument in BASELINES or argument in MODELS):
         raise InputError(
             f"'{argument}' is both a built-in model and a run folder here. Write ./{argument} for the run, "
@@ -91,7 +103,7 @@ def _from_argument(argument: str, parameters: dict[str, Any]) -> Model:
         )
     if len(path.parts) > 1 or path.exists():
         raise InputError(f"There is no run folder at {argument}. Check the path, or see `saltrain list models`.")
-    raise unknown("model", argument, [*BASELINES, *MODELS, *PATTERNS])
+    raise unknown("model", argument, BASELINES.summaries() | MODELS.summaries() | PATTERNS)
 
 
 def _written(parameters: dict[str, Any]) -> str:

@@ -2,16 +2,19 @@
 
 from dataclasses import replace
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 import timm
 import torch
 from huggingface_hub import try_to_load_from_cache
+from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 from torch.nn import functional
 
 from saltrain.networks.spec import NetworkSpec
 from saltrain.support.errors import InputError, unknown
+from saltrain.support.progress import log
 
 # The readout joins its levels at this stride, so finer detail is pooled away before it is cached.
 READOUT_STRIDE = 16
@@ -22,7 +25,16 @@ PARTNER_STRIDE = 32
 def _downloaded(repository: str) -> str | None:
     """The weights' file if it is already here, so that a run asks the hub nothing."""
     file = try_to_load_from_cache(repository, "model.safetensors")
-    return file if isinstance(file, str) else None
+    if not isinstance(file, str):
+        return None
+    try:
+        with safe_open(file, "pt"):
+            return file
+    except SafetensorError as error:  # cut short, or a proxy's web page: the hub's client would keep it for ever
+        log.warning("The downloaded weights of %s are damaged (%s), so they are fetched again.", repository, error)
+        for path in {Path(file).resolve(), Path(file)}:
+            path.unlink(missing_ok=True)
+        return None
 
 
 def _create(spec: NetworkSpec, pretrained: bool) -> Any:

@@ -15,7 +15,7 @@ from saltrain.gaze.images import IMAGE_SUFFIXES
 from saltrain.gaze.map_files import write_npy, write_png
 from saltrain.models.base import Model
 from saltrain.support.errors import InputError, listing, require_choice
-from saltrain.support.files import find_files, user_path
+from saltrain.support.files import find_files, remove_scratch, user_path
 from saltrain.support.output import Journal, claim, read_record
 from saltrain.support.progress import track
 from saltrain.support.threads import map_in_threads
@@ -67,14 +67,13 @@ def write_maps(
     settings = {"model": model.name, "format": file_format, "map_kind": model.kind}
     journal = Journal(out)
     # Another model's maps all go, so that a folder never holds a mixture. The same model's stay.
-    afresh = overwrite and (read_record(out) or {}).get("settings") != settings
-    earlier = (
-        [name for names, _ in journal.read() for name in names]
-        if afresh and (read_record(out) or {}).get("command") == "predict"
-        else []
-    )
-    earlier = [name for name in earlier if (out / name).resolve().is_relative_to(out.resolve())]
+    record = read_record(out) or {}
+    afresh = overwrite and record.get("settings") != settings
+    noted = journal.read() if afresh and record.get("command") == "predict" else []
+    earlier = [name for names, _ in noted for name in names if (out / name).resolve().is_relative_to(out.resolve())]
     with claim(out, "predict", settings, [Journal.NAME], afresh, headline, earlier) as output:
+        for folder in {(out / name).parent for names in files.values() for name in names}:
+            remove_scratch(folder)
         origins = {s.id: model.origin(s, truth) for s in stimuli}
         written = {name: origin for names, origin in journal.read() for name in names}
         stale = [

@@ -11,7 +11,7 @@ from saltrain.evaluation.results import outcomes
 from saltrain.evaluation.settings import Scoring
 from saltrain.metrics import DEFAULT_METRICS
 from saltrain.models.base import Model
-from saltrain.models.loading import load_model
+from saltrain.models.loading import check_names, load_model
 from saltrain.studies.analysis import blocks
 from saltrain.studies.base import Cell
 from saltrain.support.errors import InputError, listing
@@ -22,6 +22,7 @@ BLOCK = 100
 
 
 def load_models(names: Sequence[str], device: str) -> dict[str, Model]:
+    check_names(names)
     return {name: load_model(name, name=name, device=device) for name in names}
 
 

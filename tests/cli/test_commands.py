@@ -75,6 +75,25 @@ def test_a_mistake_gives_status_2_its_cause_and_no_output(cli, tmp_path, line, c
     assert not (tmp_path / "out").exists()
 
 
+def test_a_mistyped_name_or_path_is_refused_before_torch_is_imported(tmp_path):
+    (tmp_path / "file").touch()
+    lines = [
+        "fit --data.name osei --out out",
+        "fit --data.source mice --out out",
+        "fit --out file/run",
+        "evaluate pretrained gbsv --out out",
+        "evaluate pretrained --data.name osie --data.root nowhere --out out",
+        "evaluate pretrained --out file",
+        "predict pretrained --data.name osei --out out",
+        "export runs/none --out a.onnx",
+        "study sigma --data.name osei --out out",
+    ]
+    code = "from saltrain.cli.main import main; import sys\n"
+    code += "for line in sys.argv[1:]: print(main(line.split()), 'torch' in sys.modules)"
+    printed = subprocess.run([sys.executable, "-c", code, *lines], capture_output=True, text=True, cwd=tmp_path).stdout
+    assert dict(zip(lines, printed.splitlines(), strict=True)) == dict.fromkeys(lines, "2 False")
+
+
 def test_evaluate_prints_and_writes_its_tables(cli, tmp_path, tiny_run):
     printed = cli(
         f"evaluate {tiny_run}/ human:eye --metrics cc sauc --data.limit 6 --save_negatives true --out {tmp_path}"

@@ -320,10 +320,10 @@ def test_tables_past_the_limits_are_refused_in_little_memory(load, tmp_path, mon
     def ending(name, xml):
         return workbook(tmp_path / name, "</sheetData>", f"{xml}</sheetData>")
 
-    sparse("folder/a.tsv", 5 * 10**9)
+    sparse("folder/a.tsv", 10**8, CLEAN + "\n" * 30_000_000)
     causes = {
         sparse("large.csv", 9 * 10**9): "limit of 8 GB",
-        sparse("folder/b.tsv", 5 * 10**9).parent: "limit of 8 GB",
+        sparse("folder/b.tsv", 10**8, CLEAN + "\n" * 30_000_000).parent: "limit of 50,000,000 rows",
         sparse("long.csv", 7 * 10**9, CLEAN + "\n" * 50_000_000): "limit of 50,000,000 rows",
         ending("large.xlsx", " " * 2 * 10**7): "limit of 0.02 GB for a workbook",
         ending("long.xlsx", "<row></row>" * 2**20): "limit of 1,048,576 rows",

@@ -2,8 +2,9 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+import timm
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
 
 import saltrain
 from saltrain import InputError
@@ -99,6 +100,26 @@ def test_a_compiled_backbone_saves_weights_that_load(tmp_path, monkeypatch):
     monkeypatch.setattr(torch, "compile", lambda function: compiled.append(1) or compile_(function, backend="eager"))
     run = saltrain.fit(tmp_path, "paper", **tiny(compile=True, data={"limit": 8}, trainer={"max_epochs": 1}))
     assert compiled and saltrain.load_model(run)(noise_image((9, 9))).shape == (9, 9)
+
+
+@pytest.mark.parametrize("damage", [lambda whole: whole[:-100], lambda whole: b"<html>Sign in</html>"])
+def test_a_damaged_download_is_an_error_and_the_next_run_recovers(tmp_path, monkeypatch, damage):
+    published = timm.create_model("test_resnet").state_dict()
+    answers = [save(published), damage(save(published))]
+    file = tmp_path / "model.safetensors"
+
+    def download(*arguments, **options):  # as the hub's client, which keeps whatever it has once fetched
+        if not file.exists():
+            file.write_bytes(answers.pop())
+        return str(file)
+
+    monkeypatch.setattr("timm.models._hub.hf_hub_download", download)
+    monkeypatch.setattr("saltrain.networks.backbone.try_to_load_from_cache", lambda *_: file.exists() and str(file))
+    with pytest.raises(InputError, match="Cannot load the backbone"):
+        Backbone(spec(), pretrained=True)
+    for _ in range(2):  # the second would find no answer, were it to ask
+        assert Backbone(spec(), pretrained=True).body.state_dict()["bn1.weight"].equal(published["bn1.weight"])
+    assert not answers
 
 
 def test_a_later_format_is_refused_clearly(tmp_path):

@@ -17,11 +17,9 @@ BLOCK_BYTES = 2**20
 
 
 def check_limits(paths: Sequence[Path], given: str) -> None:
-    """Refuse the files that `given` names if together they are too large."""
-    if sum(map(_size, paths)) > MOST_BYTES:
-        raise InputError(
-            f"{given} is over the limit of {MOST_BYTES / 10**9:g} GB. Export fewer columns, or split the study."
-        )
+    """Refuse the files that `given` names if one is too large, or if together they have too many rows."""
+    for path in paths:
+        _check_bytes(path)
     left = MOST_ROWS
     for path in paths:
         if (left := left - _rows(path, left)) < 0:
@@ -31,11 +29,15 @@ def check_limits(paths: Sequence[Path], given: str) -> None:
             )
 
 
-def _size(path: Path) -> int:
+def _check_bytes(path: Path) -> None:
     """A workbook counts unpacked, as it can be a thousand times its file."""
     with reading(path, "a table"):
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(
+                f"{path} is over the limit of {MOST_BYTES / 10**9:g} GB. Export fewer columns, or split the file."
+            )
         if not is_workbook(path):
-            return path.stat().st_size
+            return
         with zipfile.ZipFile(path) as book:
             size = sum(part.file_size for part in book.infolist())
     if size > MOST_WORKBOOK_BYTES:
@@ -43,7 +45,6 @@ def _size(path: Path) -> int:
             f"{path} unpacks to {size / 10**9:.1f} GB, over the limit of {MOST_WORKBOOK_BYTES / 10**9:g} GB for a "
             "workbook. Save it as CSV."
         )
-    return size
 
 
 def _rows(path: Path, enough: int) -> int:
