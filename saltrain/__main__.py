@@ -1,5 +1,3 @@
-import sys
+from saltrain.cli.main import script
 
-from saltrain.cli.main import main
-
-sys.exit(main())
+script()

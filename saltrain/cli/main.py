@@ -1,6 +1,7 @@
 """Finds the subcommand, and turns a user's mistake into one message. Each subcommand is imported when it is run."""
 
 import errno
+import gc
 import logging
 import sys
 from collections.abc import Callable, Sequence
@@ -8,6 +9,7 @@ from collections.abc import Callable, Sequence
 from saltrain.support.errors import InputError
 from saltrain.support.registry import Registry
 
+YOUNG_OBJECTS = 50_000
 COMMANDS: Registry[Callable[[list[str]], None]] = Registry(
     "command",
     {
@@ -50,6 +52,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("saltrain", version("saltrain"))
         return 0
     return guarded(lambda words: COMMANDS[command](words), rest)
+
+
+def script() -> None:
+    """`main` as a whole process. Collecting garbage as torch is imported, and at exit, would add over a second."""
+    gc.set_threshold(YOUNG_OBJECTS)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def _explained(error: Exception) -> str:

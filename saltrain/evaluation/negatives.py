@@ -1,6 +1,7 @@
 """The quality of FN-AUC's negatives, choosing how many neighbours give them, and listing them."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from saltrain.baselines.fixed import center
 from saltrain.datasets.ground_truth import GroundTruth
 from saltrain.datasets.records import Dataset
+from saltrain.gaze.arrays import Shape
 from saltrain.gaze.density import blur_points
 from saltrain.gaze.fixations import PixelCounts
 from saltrain.gaze.resize import stretch
@@ -23,6 +25,14 @@ CANDIDATE_KS = (1, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50)
 def _auc(values: np.ndarray, points: PixelCounts) -> float:
     ranking = Ranking(Field(values), points)
     return area(ranking.positives, ranking.everywhere)
+
+
+@lru_cache(maxsize=4)
+def _center_ranks(shape: Shape) -> np.ndarray:
+    """For each pixel, the share of the centre map that is lower, ties counting half. An AUC is a mean of these."""
+    values = stretch(center(np.empty(0)), shape).ravel()
+    _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return ((counts.cumsum() - counts / 2) / len(values))[level]
 
 
 def negative_quality(
@@ -47,14 +57,14 @@ def quality_by_image(truth: GroundTruth, ids: Sequence[str], ks: Sequence[int]) 
 
     def rows(id_: str) -> list[tuple[str, int, float, float, float]]:
         own = truth.pixels[id_]
-        center_map = stretch(center(np.empty(0)), own.shape)
         found = []
         for k in ks:
             if k == len(truth.pixels) - 1:
                 negatives = truth.pool(own.shape).points.without(own)
             else:
                 negatives = truth.points_of(neighbours[id_][:k], own.shape)
-            beta, gamma = _auc(center_map, negatives), _auc(blur_points(negatives, truth.sigma), own)
+            beta = float(np.average(_center_ranks(own.shape)[negatives.index], weights=negatives.counts))
+            gamma = _auc(blur_points(negatives, truth.sigma), own)
             found.append((id_, k, beta, gamma, gamma / beta))
         return found
 

@@ -14,11 +14,16 @@ BLOCK_ROWS = 48
 
 
 class Spread(NamedTuple):
-    """A Gaussian along one axis: pixel i adds `weights[i, j]` to cell j, for j in `first[i]:last[i]`."""
+    """A Gaussian along one axis: pixel i adds `weights[i, j]` to cell j, for j in `first[i]:last[i]`.
+
+    `weights` is a view of `flat`, in which row i starts at `starts[i]`.
+    """
 
     weights: np.ndarray
     first: np.ndarray
     last: np.ndarray
+    flat: np.ndarray
+    starts: np.ndarray
 
 
 @lru_cache(maxsize=16)
@@ -29,12 +34,21 @@ def spread(pixels: int, cells: int, sigma: float, dtype: str = "float32") -> Spr
     centres = (np.arange(cells) + 0.5) * (pixels / cells) - 0.5
     first = np.searchsorted(centres, position - radius - 0.5)
     last = np.searchsorted(centres, position + radius + 0.5)
+
+    def gaussian(distance: np.ndarray, inside: np.ndarray) -> np.ndarray:
+        return (np.exp(-0.5 * (distance / sigma) ** 2) * inside / (sigma * np.sqrt(2 * np.pi))).astype(dtype)
+
+    if pixels == cells:  # every row is one kernel, shifted; a whole matrix would take gigabytes for a panorama
+        distance = np.arange(1 - pixels, pixels)
+        kernel = gaussian(distance, abs(distance) <= radius)
+        return Spread(
+            np.lib.stride_tricks.sliding_window_view(kernel, cells)[::-1], first, last, kernel, position[::-1].copy()
+        )
     band = np.minimum(first[:, None] + np.arange((last - first).max()), cells - 1)
-    values = np.exp(-0.5 * ((centres[band] - position[:, None]) / sigma) ** 2)
-    values *= (band >= first[:, None]) & (band < last[:, None])
+    values = gaussian(centres[band] - position[:, None], (band >= first[:, None]) & (band < last[:, None]))
     weights = np.zeros((pixels, cells), dtype)
-    np.put_along_axis(weights, band, values / (sigma * np.sqrt(2 * np.pi)), axis=1)
-    return Spread(weights, first, last)
+    np.put_along_axis(weights, band, values, axis=1)
+    return Spread(weights, first, last, weights.ravel(), position * cells)
 
 
 def blur_points(points: PixelCounts, sigma: float, grid: Shape | None = None, dtype: str = "float32") -> np.ndarray:
@@ -45,7 +59,7 @@ def blur_points(points: PixelCounts, sigma: float, grid: Shape | None = None, dt
     height, width = grid or points.shape
     down = spread(points.shape[0], height, sigma, dtype)
     across = spread(points.shape[1], width, sigma, dtype)
-    rows, blurred_rows = _blur_rows(points.index, points.counts, *across)
+    rows, blurred_rows = _blur_rows(points.index, points.counts, width, *across[1:])
     first, last = down.first[rows], down.last[rows]
     result = np.empty((height, width), dtype)
     tops = np.arange(0, height, BLOCK_ROWS)
@@ -74,7 +88,7 @@ def blur_map(values: Array, sigma: float) -> Array:
     xp = namespace(values)
     for _ in range(2):
         size = len(values)
-        weights, first, last = spread(size, size, sigma, "float64")
+        weights, first, last, *_ = spread(size, size, sigma, "float64")
         blocks = []
         for top in range(0, size, BLOCK_ROWS):
             near = slice(int(first[top]), int(last[min(top + BLOCK_ROWS, size) - 1]))
@@ -86,10 +100,16 @@ def blur_map(values: Array, sigma: float) -> Array:
 
 @numba.njit(nogil=True, cache=True)
 def _blur_rows(
-    index: np.ndarray, counts: np.ndarray, weights: np.ndarray, first: np.ndarray, last: np.ndarray
+    index: np.ndarray,
+    counts: np.ndarray,
+    cells: int,
+    first: np.ndarray,
+    last: np.ndarray,
+    flat: np.ndarray,
+    starts: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows that hold points, and each of those blurred along x."""
-    width = len(weights)
+    width = len(starts)
     rows = np.empty(len(index), np.int64)
     slots = np.empty(len(index), np.int64)
     used = 0
@@ -99,11 +119,11 @@ def _blur_rows(
             rows[used] = row
             used += 1
         slots[i] = used - 1
-    blurred = np.zeros((used, weights.shape[1]), weights.dtype)
+    blurred = np.zeros((used, cells), flat.dtype)
     for i in range(len(index)):
         x = index[i] - rows[slots[i]] * width
         count = blurred.dtype.type(counts[i])
-        source, target = weights[x, first[x] : last[x]], blurred[slots[i], first[x] : last[x]]
+        source, target = flat[starts[x] + first[x] : starts[x] + last[x]], blurred[slots[i], first[x] : last[x]]
         for j in range(len(source)):
             target[j] += count * source[j]
     return rows[:used], blurred

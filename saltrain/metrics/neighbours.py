@@ -21,7 +21,8 @@ def _projection(pixels: int, sigma: float, modes: int) -> np.ndarray:
     cosines = np.cos(np.pi * np.outer((np.arange(pixels) + 0.5) / pixels, np.arange(modes)))
     cosines[:, 0] /= math.sqrt(2)
     cosines[:, pixels:] = 0  # a short axis has no more modes than pixels
-    return spread(pixels, pixels, sigma).weights @ cosines.astype(np.float32)
+    blocks = np.array_split(spread(pixels, pixels, sigma).weights, pixels // 1024 + 1)  # each is copied in turn
+    return np.concatenate([np.ascontiguousarray(block) @ cosines.astype(np.float32) for block in blocks])
 
 
 def signatures(images: Sequence[PixelCounts], sigma: float) -> np.ndarray:

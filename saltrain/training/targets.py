@@ -18,7 +18,7 @@ from saltrain.training.views import PLAIN, View
 
 @lru_cache(maxsize=64)
 def _spread_on(device: torch.device, pixels: int, cells: int, sigma: float) -> Tensor:
-    return torch.tensor(spread(pixels, cells, sigma).weights, device=device)
+    return torch.tensor(spread(pixels, cells, sigma).weights.copy(), device=device)
 
 
 class Target:

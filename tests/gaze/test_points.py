@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -64,6 +66,16 @@ def test_tally_counts_what_comparisons_count(values, edges, seed):
     slots = (values[:, None] > edges).sum(axis=1) + (values[:, None] >= edges).sum(axis=1)
     for given_values in (values, torch.from_numpy(values)):
         assert tally(given_values, edges, counts).tolist() == np.bincount(slots, counts, 2 * len(edges) + 1).tolist()
+
+
+def test_a_panoramas_density_takes_memory_for_its_pixels_and_not_its_width_squared():
+    points = Fixations.from_points([3, 19_000], [5, 40], (50, 20_000))
+    density(points, 3, (5, 5))  # compiles
+    tracemalloc.start()
+    values = density(points, 30)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * values.nbytes
 
 
 def test_a_large_offset_costs_no_precision():
