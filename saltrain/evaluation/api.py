@@ -21,6 +21,7 @@ from saltrain.support.output import Journal, claim, out_folder
 from saltrain.support.progress import log, track
 from saltrain.support.threads import map_in_threads
 
+# An image, and each model with its map of it, or with None to have that made in the thread that scores it.
 Job = tuple[Stimulus, list[tuple[Model, Any]]]
 
 
@@ -127,13 +128,6 @@ def stream(
         with model.blamed(stimulus):
             return model.from_stimulus(stimulus, evaluator.truth)
 
-    for batch in track(score_jobs(evaluator, jobs(), workers), "Scoring", len(stimuli)):
-        yield from batch
-
-
-def score_jobs(evaluator: Evaluator, jobs: Iterable[Job], workers: int | None = None) -> Iterator[list[Scored]]:
-    """Score images on all cores. A job gives each model with its map, or with None to have it made there."""
-
     def score(job: Job) -> list[Scored]:
         stimulus, maps = job
         if not maps:
@@ -141,4 +135,5 @@ def score_jobs(evaluator: Evaluator, jobs: Iterable[Job], workers: int | None = 
         image = evaluator.image(stimulus)
         return [image.score(model, None if values is None else [(values, image.truth)]) for model, values in maps]
 
-    return map_in_threads(score, jobs, workers)
+    for batch in track(map_in_threads(score, jobs(), workers), "Scoring", len(stimuli)):
+        yield from batch

@@ -1,6 +1,7 @@
 """A timm model that turns framed images into features at several levels."""
 
-from dataclasses import replace
+import re
+from dataclasses import fields
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from saltrain.support.progress import log
 
 # The readout joins its levels at this stride, so finer detail is pooled away before it is cached.
 READOUT_STRIDE = 16
-# A partner sees the input at the nearest multiple of this, which suits most networks whatever the first one's patch.
+# A partner sees the input at the nearest multiple of its own patch, or else of this.
 PARTNER_STRIDE = 32
 
 
@@ -73,13 +74,8 @@ class Backbone(nn.Module):
         self.frozen = spec.frozen
         self.frozen_norm = False
         self.body = _create(spec, pretrained).to(memory_format=torch.channels_last)
-        self.partner_frame = [max(round(side / PARTNER_STRIDE), 2) * PARTNER_STRIDE for side in spec.frame]
-        partners = [
-            Backbone(
-                replace(spec, backbone=name, levels=levels, input_size=self.partner_frame, partners={}), pretrained
-            )
-            for name, levels in sorted(spec.partners.items())
-        ]
+        self.frame = spec.frame
+        partners = [_partner(spec, name, pretrained) for name in sorted(spec.partners)]
         self.partners = nn.ModuleList(partners)
         self.channels: list[int] = self.body.feature_info.channels() * len(spec.scales)
         self.channels += [count for partner in partners for count in partner.channels]
@@ -102,7 +98,7 @@ class Backbone(nn.Module):
         self.finest = readout_grid(spec) if spec.head == "readout" else None
         for name in ("mean", "std"):
             self.register_buffer(name, 255 * torch.tensor(self.body.pretrained_cfg[name]).view(1, 3, 1, 1))
-        self.requires_grad_(not self.frozen)
+        self.body.requires_grad_(not self.frozen)
         self.train()
 
     def train(self, mode: bool = True) -> "Backbone":
@@ -144,9 +140,20 @@ class Backbone(nn.Module):
                 level = functional.adaptive_avg_pool2d(level, self.finest)
             # Frozen features are cached in half precision. Rounding here too makes the cache change no result.
             levels.append(level.clamp(-65000, 65000).half() if self.frozen else level)
-        if self.partners:
-            images = functional.interpolate(images.float(), self.partner_frame, mode="bicubic")
-        return levels + [level for partner in self.partners for level in partner(images)]
+        for partner in self.partners:
+            levels += partner(functional.interpolate(images.float(), partner.frame, mode="bicubic"))
+        return levels
+
+
+def _partner(spec: NetworkSpec, name: str, pretrained: bool) -> Backbone:
+    stride = int(patch[1]) if (patch := re.search(r"patch(\d+)", name)) else PARTNER_STRIDE
+    frame = [max(round(side / stride), 2) * stride for side in spec.frame]
+    own = {option.name: getattr(spec, option.name) for option in fields(NetworkSpec)}
+    own |= {"backbone": name, "levels": spec.partners[name], "input_size": frame, "partners": {}, "frozen": True}
+    try:
+        return Backbone(NetworkSpec(**own), pretrained)
+    except InputError as error:
+        raise InputError(str(error).replace("--model.levels", "--model.partners")) from error
 
 
 def readout_grid(spec: NetworkSpec) -> tuple[int, int]:

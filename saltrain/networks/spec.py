@@ -23,7 +23,7 @@ class NetworkSpec:
         width: The readout's channels.
         dropout: The share of the backbone's channels that the readout drops in training.
         scales: Fractions of the input's size at which the backbone sees the image.
-        partners: Further backbones that see the input too, each with its levels: {resnet50_clip.openai: [2, 3, 4]}.
+        partners: Further backbones, which are never trained, each with its levels: {resnet50_clip.openai: [2, 3, 4]}.
         attention: Give the readout a layer of self-attention, so that objects compete across the image.
         members: Readouts that are trained side by side, and whose maps are averaged.
         output_size: Height and width of the map. By default the coarsest whose cells are no larger than sigma.
@@ -49,9 +49,11 @@ class NetworkSpec:
                 raise InputError(
                     f"--model.{name} must be a height and a width from 8 to {MOST_INPUT_SIDE}, got {size}."
                 )
-        for levels in (self.levels, *self.partners.values()):
+        for option, levels in (("levels", self.levels), *(("partners", each) for each in self.partners.values())):
             if not levels or sorted(set(levels)) != list(levels):
-                raise InputError(f"A backbone's levels (--model.levels) must be distinct and ascending, got {levels}.")
+                raise InputError(
+                    f"The levels in --model.{option} must be distinct and ascending, got {levels}."
+                )
         if len(self.partners) > MOST_PARTNERS:
             raise InputError(f"--model.partners takes up to {MOST_PARTNERS} backbones, got {len(self.partners)}.")
         if not (1 <= self.width <= 4096 and 1 <= self.members <= 64 and 0 <= self.dropout < 1):

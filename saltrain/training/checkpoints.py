@@ -1,5 +1,6 @@
 """What a run keeps: the best weights, and a checkpoint to resume from."""
 
+import io
 import math
 from pathlib import Path
 from typing import Any
@@ -22,8 +23,9 @@ class WholeCheckpoints(TorchCheckpointIO):
     """A kill leaves the previous checkpoint in place, and loading one runs no code."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        with atomic(Path(path)) as scratch, scratch.open("wb") as file:
-            torch.save(checkpoint, file)
+        torch.save(checkpoint, content := io.BytesIO())  # writing by itself, torch would not say that the disk is full
+        with atomic(Path(path)) as scratch:
+            scratch.write_bytes(content.getbuffer())
 
     def load_checkpoint(self, path: Any, *args: Any, **options: Any) -> dict[str, Any]:
         with reading(Path(path), "a checkpoint of tensors and plain values"):

@@ -58,8 +58,6 @@ class ModelConfig(NetworkSpec):
                 raise InputError(f"--model.{name} must be above 0, got {value}.")
         if self.frozen and (self.train_from or self.backbone_lr):
             raise InputError("--model.train_from and --model.backbone_lr train the backbone. Add --model.frozen false.")
-        if self.partners and not self.frozen:
-            raise InputError("--model.partners are never trained. Use --model.frozen true.")
         for name in ("average", "zoom"):
             if (value := getattr(self, name)) is not None and not 0 < value < 1:
                 raise InputError(f"--model.{name} must lie between 0 and 1, got {value}. Use null for none.")

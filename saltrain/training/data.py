@@ -51,6 +51,7 @@ class SaliencyData(LightningDataModule):
         self.config = plan.config
         self.train_stimuli = [stimulus for data in plan.heads[0].train for stimulus in data]
         self.features = features
+        self.first_epoch = 0
 
     def setup(self, stage: str) -> None:
         assert self.trainer
@@ -83,6 +84,7 @@ class SaliencyData(LightningDataModule):
         # The sampler adds the epoch to its seed, so neighbouring seeds must not be neighbouring numbers.
         sampler = EpochSampler(samples, self.trainer.world_size, self.trainer.global_rank, seed=self.config.seed << 16)
         sampler.flip, sampler.zoom = self.config.model.flip, self.config.model.zoom
+        sampler.set_epoch(self.first_epoch)  # workers start to draw before Lightning sets a resumed run's epoch
         return self._loader(samples, sampler)
 
     def val_dataloader(self) -> list[DataLoader[dict[str, Any]]]:

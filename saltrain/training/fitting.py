@@ -4,11 +4,13 @@ import logging
 import signal
 import warnings
 from collections.abc import Iterator
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import torch
 import yaml
 from pytorch_lightning import Trainer
 from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
@@ -76,6 +78,8 @@ def _train(trainer: Trainer, module: SaliencyModule, resumed: Path | None) -> No
             raise
         signal.signal(signal.SIGINT, on_interrupt)
         raise KeyboardInterrupt from None
+    except (torch.OutOfMemoryError, BrokenProcessPool) as error:  # the system kills a scorer when memory runs out
+        raise MemoryError(str(error).partition(". ")[0]) from error
     except (MisconfigurationException, ValueError) as error:
         options = [name for name in module.plan.config.trainer if name in str(error)]
         if isinstance(error, InputError) or not options:
@@ -87,9 +91,10 @@ def _claim(plan: Plan, start_digest: str, folder: Path, overwrite: bool) -> Any:
     config, train = plan.config, plan.heads[0].train[0]
     settings = {key: value for key, value in asdict(config).items() if key not in OPERATIONAL}
     settings["trainer"] = {key: value for key, value in config.trainer.items() if key not in OPERATIONAL_TRAINER}
-    # The data may move; its content is what counts.
-    recorded = (read_record(folder) or {}).get("settings", {}).get("data", {})
-    settings["data"] |= {place: recorded.get(place) for place in PLACES}
+    # The data and the run that it started from may move; their content is what counts.
+    recorded = {} if overwrite else (read_record(folder) or {}).get("settings", {})
+    settings["data"] |= {place: recorded.get("data", {}).get(place) for place in PLACES}
+    settings["init"] = config.init and (recorded.get("init") or config.init)
     settings["content"] = {
         "the training data": [data.content_digest for head in plan.heads for data in head.train + head.auxiliary],
         "the validation data": [data.content_digest for data in plan.validation.values()],

@@ -50,7 +50,7 @@ class SaliencyModule(LightningModule):
     def _levels(self, inputs: Tensor) -> list[Tensor]:
         features = self.data.inputs.features
         levels = features.unpack(inputs) if features else self.backbone(inputs)
-        return [level.float() for level in levels] if self.settings.frozen else levels
+        return [level.float() if level.dtype == torch.half else level for level in levels]
 
     def setup(self, stage: str) -> None:
         if self.trainer.world_size > 1:
@@ -140,8 +140,8 @@ class SaliencyModule(LightningModule):
             trained = [weights for weights in self.backbone.parameters() if weights.requires_grad]
             groups.append({"params": trained, "lr": settings.backbone_lr or settings.lr})
         optimizer: torch.optim.Optimizer
-        # Lightning cannot clip the gradients of a fused optimizer in mixed precision.
-        fused = self.device.type == "cuda" and not self.trainer.gradient_clip_val
+        # Lightning cannot clip a fused optimizer's gradients in mixed precision, nor scale them after an unfused start.
+        fused = self.device.type == "cuda" and not (self.trainer.gradient_clip_val or self.trainer.scaler)
         if settings.optimizer == "sgd":
             optimizer = torch.optim.SGD(groups, settings.lr, MOMENTUM, weight_decay=settings.weight_decay)
         else:
@@ -157,6 +157,9 @@ class SaliencyModule(LightningModule):
             cycle = lr_scheduler.OneCycleLR(optimizer, [group["lr"] for group in groups], steps)
             return [optimizer], [{"scheduler": cycle, "interval": "step"}]
         return optimizer
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.data.first_epoch = checkpoint["loops"]["fit_loop"]["epoch_progress"]["current"]["processed"]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self.settings.frozen:  # it is built again just as it was, and would be nearly all of the file

@@ -9,6 +9,7 @@ from safetensors.torch import load_file, save
 import saltrain
 from saltrain import InputError
 from saltrain.networks.backbone import Backbone
+from saltrain.networks.features import weights_digest
 from saltrain.networks.multilevel import MultiLevelNetwork, box, framed
 from saltrain.networks.spec import NetworkSpec
 from saltrain.networks.weights import save_network
@@ -47,6 +48,7 @@ def test_any_family_of_backbone_gives_a_density_of_the_image_alone(backbone, sca
         ({"backbone": "hf-hub:someone/model"}, "Unknown backbone"),
         ({"backbone": "test_vit", "input_size": [70, 96]}, "multiples of 16"),
         ({"backbone": "resnet50_clip.openai", "input_size": [70, 96], "levels": [4]}, "multiples of 32"),
+        ({"partners": {"test_resnet": [9]}}, "Set --model.partners"),
     ],
 )
 def test_refused_backbones(changes, cause):
@@ -64,6 +66,17 @@ def test_a_partners_levels_join_the_backbones_own_and_survive_saving(tmp_path):
     before = model(val[0].image())
     next(model.network.backbone.partners.parameters()).neg_()
     assert not np.allclose(model(val[0].image()), before, rtol=1e-3, atol=0)
+
+
+def test_a_partner_keeps_to_its_own_patch_and_is_not_trained_with_the_backbone(tmp_path):
+    model = {"partners": {"vit_small_patch14_dinov2.lvd142m": [0]}, "frozen": False}
+    run = saltrain.fit(tmp_path, **tiny(model=model, data={"limit": 4}, trainer={"max_epochs": 1}))
+    trained = saltrain.load_model(run).network
+    torch.manual_seed(0)
+    before, after = Backbone(trained.spec, False), trained.backbone
+    assert after.partners[0].frame == (98, 126)
+    assert weights_digest(before.partners) == weights_digest(after.partners)
+    assert not next(before.body.parameters()).equal(next(after.body.parameters()))
 
 
 def test_a_level_as_high_as_it_has_channels_keeps_its_axes():

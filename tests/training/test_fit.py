@@ -1,6 +1,8 @@
+import errno
 import json
 import shutil
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from saltrain import InputError
 from saltrain.datasets.spec import DataSpec
 from saltrain.networks.backbone import Backbone
 from saltrain.training.recipes import recipes
-from tests.miniatures import TINY, tiny
+from tests.miniatures import TINY, TINY_OPTIONS, tiny
 
 
 def history(run):
@@ -104,6 +106,7 @@ def test_the_cache_serves_other_truth_but_not_other_images_weights_or_sizes(tmp_
     assert computed("images", data={"seed": 77}) >= 32
     assert computed("weights", seed=77) >= 32
     assert computed("size", model={"input_size": [80, 112]}) >= 32
+    assert computed("levels", model={"levels": [2, 3]}) >= 32
 
 
 def test_a_finished_run_is_kept_and_changed_settings_are_refused(tmp_path, tiny_run):
@@ -150,6 +153,26 @@ def test_an_auxiliary_source_shapes_the_head_and_leaves_no_weights_of_its_own(tm
     assert_same_weights(run / "eye_10", saltrain.fit(tmp_path / "alone", **tiny(auxiliary=["mouse"])))
     helped, plain = (load_file(folder / "model.safetensors") for folder in (run / "eye_10", tiny_run))
     assert helped.keys() == plain.keys() and not torch.equal(*(w["head.0.levels.0.1.weight"] for w in (helped, plain)))
+
+
+@pytest.mark.parametrize(
+    ("patched", "error", "message"),
+    [
+        ("pathlib.Path.write_bytes", OSError(errno.ENOSPC, "No space left on device"), "The disk is full"),
+        ("torch.Tensor.backward", torch.OutOfMemoryError("CUDA out of memory. Tried to"), "smaller batch"),
+    ],
+)
+def test_a_full_disk_or_gpu_is_one_message(tmp_path, cli, patched, error, message):
+    with mock.patch(patched, side_effect=error):
+        assert message in cli(f"fit {TINY_OPTIONS} --data.limit 8 --out {tmp_path}", status=2)
+
+
+def test_a_run_is_still_its_own_when_the_one_it_started_from_has_moved(tmp_path, tiny_run):
+    first = shutil.copytree(tiny_run, tmp_path / "first")
+    run = saltrain.fit(tmp_path / "run", **tiny(init=str(first)))
+    saltrain.fit(run, **tiny(init=str(first.rename(tmp_path / "moved"))))
+    with pytest.raises(InputError, match="starting weights"):
+        saltrain.fit(run, **tiny(init=str(shutil.copytree(run, tmp_path / "other"))))
 
 
 def test_a_run_remembers_its_images_and_those_of_the_run_it_started_from(tmp_path, tiny_run):

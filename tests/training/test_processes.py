@@ -23,9 +23,9 @@ def command(line):
 
 
 def test_a_stopped_and_a_killed_run_resume_to_the_same_weights_and_history(tmp_path, cli):
-    line = f"fit {TINY_OPTIONS} --model.frozen false --model.flip true --data.limit 40 --val.metrics cc --val.contextual false --trainer.max_epochs 5 --out "
+    line = f"fit {TINY_OPTIONS} --model.frozen false --model.flip true --data.limit 40 --val.metrics cc sauc fn_auc --val.contextual false --trainer.max_epochs 7 --out "
     cli(line + str(tmp_path / "whole"))
-    run = tmp_path / "killed"
+    run, line = tmp_path / "killed", line.replace("fit ", "fit --workers 1 ")
     for stop, status in ((signal.SIGTERM, 143), (signal.SIGKILL, -9)):
         saved = checkpoint_time(run)
         with subprocess.Popen(command(line + str(run)), stderr=subprocess.DEVNULL) as process:
@@ -34,7 +34,7 @@ def test_a_stopped_and_a_killed_run_resume_to_the_same_weights_and_history(tmp_p
             time.sleep(0.05)
             process.send_signal(stop)
         assert process.returncode == status
-    assert len(pd.read_csv(run / "metrics.csv")) < 5
+    assert len(pd.read_csv(run / "metrics.csv")) < 7
     assert "Resuming" in cli(line + str(run))
     assert_same_weights(run, tmp_path / "whole")
     pd.testing.assert_frame_equal(

@@ -83,4 +83,7 @@ def test_each_loss_is_its_metric():
     for name, value in expected.items():
         loss = weighted_loss(batch, wanted, {name: 2}, is_density=False)
         assert loss.item() == pytest.approx(2 * value, abs=1e-4), name
+        with torch.autocast("cpu"):
+            from_half = weighted_loss(batch.bfloat16(), wanted, {name: 2}, is_density=False)
+        assert from_half.item() == weighted_loss(batch.bfloat16().float(), wanted, {name: 2}, False).item(), name
         assert torch.autograd.grad(loss, batch)[0].isfinite().all()
