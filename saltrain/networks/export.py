@@ -1,6 +1,7 @@
 """A network as one ONNX graph from an image of any size to its map, resizing and padding included."""
 
 import logging
+import os
 import warnings
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -76,6 +77,8 @@ def export_onnx(network: MultiLevelNetwork, path: Path, in_torch: Callable[[np.n
     """Write the file only if it agrees with `in_torch`. Returns the largest difference, as a share of the range."""
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise InputError("Export needs ONNX. Install it with: pip install onnx onnxscript onnxruntime")
+    # Without this, ONNX Runtime stores a device id and reports to Microsoft as soon as it is imported.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -91,7 +94,7 @@ def export_onnx(network: MultiLevelNetwork, path: Path, in_torch: Callable[[np.n
             external_data=False,
             verbose=False,
         )
-        onnxruntime.disable_telemetry_events()
+        onnxruntime.disable_telemetry_events()  # for Windows, which ignores the variable
         session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
         difference = 0.0
         for image in map(_generated, CHECKED_SHAPES):

@@ -51,9 +51,7 @@ class NetworkSpec:
                 )
         for option, levels in (("levels", self.levels), *(("partners", each) for each in self.partners.values())):
             if not levels or sorted(set(levels)) != list(levels):
-                raise InputError(
-                    f"The levels in --model.{option} must be distinct and ascending, got {levels}."
-                )
+                raise InputError(f"The levels in --model.{option} must be distinct and ascending, got {levels}.")
         if len(self.partners) > MOST_PARTNERS:
             raise InputError(f"--model.partners takes up to {MOST_PARTNERS} backbones, got {len(self.partners)}.")
         if not (1 <= self.width <= 4096 and 1 <= self.members <= 64 and 0 <= self.dropout < 1):

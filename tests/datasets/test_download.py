@@ -1,4 +1,7 @@
+import multiprocessing
+import os
 import shutil
+import signal
 import threading
 from dataclasses import replace
 from functools import partial
@@ -7,6 +10,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 import saltrain
+from saltrain.cli.main import main
 from saltrain.datasets import osie
 from saltrain.datasets.records import Part
 from saltrain.support.files import digest, file_digest
@@ -47,6 +51,20 @@ def test_a_bad_download_leaves_nothing_and_the_next_recovers(served, tmp_path, c
     served.unlink()
     cli("data download --data.name osie")
     assert len(saltrain.load_dataset("osie", split="all")) == 4
+
+
+def test_what_a_killed_download_left_is_not_read_and_is_removed(served, tmp_path, cli):
+    def killed():
+        os.rename = lambda *_: os.kill(os.getpid(), signal.SIGKILL)  # with all unpacked, at the last step
+        main(["data", "download", "--data.name", "osie"])
+
+    process = multiprocessing.get_context("fork").Process(target=killed)
+    process.start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL and list((tmp_path / "data").glob(".osie.*/data/stimuli/*"))
+    assert "does not exist" in cli("data inspect --data.name osie", status=2)
+    cli("data download --data.name osie")
+    assert [path.name for path in (tmp_path / "data").iterdir() if path.is_dir()] == ["osie"]
 
 
 def test_a_folder_with_other_files_is_left_alone(served, tmp_path, cli):

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -142,7 +146,10 @@ def test_a_later_format_is_refused_clearly(tmp_path):
 
 
 def test_onnx_agrees_with_torch_at_sizes_that_export_did_not_check(tmp_path, tiny_run, cli, scenes):
-    cli(f"export {tiny_run} --out {tmp_path / 'a.onnx'}")
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_", "CI"))}
+    command = [sys.executable, "-m", "saltrain", "export", tiny_run, "--out", tmp_path / "a.onnx"]
+    subprocess.run(command, check=True, env=variables | {"HOME": str(tmp_path)})
+    assert not list(tmp_path.rglob("deviceid")), "ONNX Runtime's telemetry was on"
     session, model = onnxruntime.InferenceSession(tmp_path / "a.onnx"), saltrain.load_model(tiny_run)
     image = scenes[0].image()
     for pixels in (image, image[:, :101].copy(), image[:20, :70].copy()):
