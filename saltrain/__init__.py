@@ -26,3 +26,7 @@ __getattr__ = lazy_exports(
         "study": "saltrain.studies.runner:study",
     },
 )
+
+
+def __dir__() -> list[str]:
+    return __all__

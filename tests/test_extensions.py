@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 import saltrain
+from saltrain.metrics import METRICS
+from saltrain.metrics.comparison import metric
 
 MODULE = """
 from saltrain.metrics.comparison import metric
@@ -50,3 +52,14 @@ def test_an_installed_package_adds_names_and_replaces_none(tmp_path, scenes):
     assert means["cc"] == pytest.approx(
         saltrain.evaluate(lambda image: image[..., 0], scenes, ["cc"]).summary["mean"][0]
     )
+
+
+def test_a_faulty_metric_is_named(scenes, monkeypatch):
+    monkeypatch.setattr(METRICS, "_entries", dict(METRICS._entries))
+    METRICS.register("bare", lambda pair: 1)
+    METRICS.register("many", metric("density")(lambda pair: pair.saliency.values))
+    for name, cause in (("bare", "bare needs the decorator"), ("many", "many must return one number")):
+        with pytest.raises(saltrain.InputError, match=cause):
+            saltrain.evaluate("center", scenes, [name])
+    with pytest.raises(saltrain.InputError, match="Did you mean 'fixations'"):
+        metric("fixation")

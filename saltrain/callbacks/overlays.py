@@ -9,12 +9,11 @@ import numpy as np
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.loggers import TensorBoardLogger, WandbLogger
 
-from saltrain.callbacks.predictions import PredictionCallback
+from saltrain.callbacks.predictions import PredictionCallback, StepMaps
 from saltrain.datasets.ground_truth import GroundTruth, ImageTruth
 from saltrain.datasets.records import Dataset, Stimulus
 from saltrain.gaze.arrays import to_host
 from saltrain.models import MapKind
-from saltrain.models.base import Model
 from saltrain.report.overlays import triptych, write_picture
 
 
@@ -33,8 +32,7 @@ class Overlays(PredictionCallback[np.ndarray]):
     ) -> None:
         super().__init__(data, key, processes)
         self.folder = None if folder is None else Path(folder)
-        self.model = Model("being validated")
-        self.model.kind, self.model.stretches = map_kind, True
+        self.model = StepMaps(map_kind, stretch=True)
         self.count = count
         self.truths = {name: GroundTruth(each) for name, each in self.sets.items()}
 

@@ -1,5 +1,6 @@
 """What the callbacks share: pairing a validation step's maps with their stimuli, on every device."""
 
+import re
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
@@ -8,9 +9,12 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from saltrain.datasets.records import Dataset, Stimulus
-from saltrain.gaze.arrays import to_host
+from saltrain.gaze.arrays import Shape, to_host
+from saltrain.metrics.field import Field
+from saltrain.models import MapKind
+from saltrain.models.base import Model
 from saltrain.models.given import snapshot
-from saltrain.support.errors import InputError
+from saltrain.support.errors import InputError, require_choice
 from saltrain.support.processes import Processes
 from saltrain.support.threads import map_in_threads
 
@@ -18,6 +22,23 @@ T = TypeVar("T")
 
 # Maps wait until there are this many bytes of them, as one batch is too little work to keep every core busy.
 WAITING_BYTES = 128 << 20
+
+
+class StepMaps(Model):
+    """A validation step's maps as a model, whose errors name the callbacks' arguments."""
+
+    def __init__(self, map_kind: MapKind, stretch: bool) -> None:
+        super().__init__("being validated")
+        require_choice("map kind", map_kind, MapKind)
+        self.kind, self.stretches = map_kind, stretch
+
+    def finish(self, values: Any, shape: Shape) -> Field:
+        try:
+            return super().finish(values, shape)
+        except InputError as error:
+            message = re.sub(r"--map_kind (\w+)", r'map_kind="\1"', str(error))
+            stretch = ". If it covers the whole image, pass stretch=True" if "proportions" in message else ""
+            raise InputError(message + stretch) from None
 
 
 class PredictionCallback(Callback, Generic[T]):
@@ -31,7 +52,9 @@ class PredictionCallback(Callback, Generic[T]):
     """
 
     def __init__(self, data: Dataset | Mapping[str, Dataset], key: str = "prediction", processes: int = 0) -> None:
-        self.sets = {"val": data} if isinstance(data, Dataset) else dict(data)
+        self.sets: dict[str, Dataset] = dict(data) if isinstance(data, Mapping) else {"val": data}
+        if wrong := [type(each).__name__ for each in self.sets.values() if not isinstance(each, Dataset)]:
+            raise InputError(f"Expected the data as saltrain.load_dataset gives it, got {wrong[0]}.")
         self.key, self.processes = key, processes
         self._positions = {name: {s.id: i for i, s in enumerate(each)} for name, each in self.sets.items()}
         self._pool: Processes[T | None] | None = None

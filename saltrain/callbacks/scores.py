@@ -6,7 +6,7 @@ from typing import Any
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.loggers import WandbLogger
 
-from saltrain.callbacks.predictions import PredictionCallback
+from saltrain.callbacks.predictions import PredictionCallback, StepMaps
 from saltrain.datasets.records import Dataset, Stimulus
 from saltrain.evaluation.evaluator import WHOLE_IMAGE, Evaluator, Scored
 from saltrain.evaluation.results import Result
@@ -14,8 +14,7 @@ from saltrain.evaluation.settings import Scoring
 from saltrain.metrics import DEFAULT_METRICS
 from saltrain.metrics.conventions import Protocol
 from saltrain.models import MapKind
-from saltrain.models.base import Model
-from saltrain.support.errors import InputError, require_choice
+from saltrain.support.errors import InputError
 from saltrain.support.progress import log
 
 LOGGED_METRICS = (*DEFAULT_METRICS, "auc")
@@ -44,9 +43,7 @@ class _Scores(PredictionCallback[Scored]):
         **options: Any,
     ) -> None:
         super().__init__(data, key, processes)
-        require_choice("map kind", map_kind, MapKind)
-        self.model = Model("being validated")
-        self.model.kind, self.model.stretches = map_kind, stretch
+        self.model = StepMaps(map_kind, stretch)
         scoring = Scoring(metrics, protocol, self.by_region, **options)  # type: ignore[arg-type]
         self.evaluators = {
             name: Evaluator(each, scoring, self.whole_image, LOGGED_METRICS)

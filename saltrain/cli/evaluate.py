@@ -11,7 +11,7 @@ from saltrain.support.options import instantiate, new_parser, parse_arguments
 if TYPE_CHECKING:
     from saltrain.evaluation.results import Result
 
-MOST_DETAILED_MODELS = 3
+MOST_DETAILED_MODELS = 4
 
 
 def parse(argv: list[str]) -> dict[str, Any]:
@@ -53,9 +53,11 @@ def _print(result: "Result") -> None:
     summary, contextual = result.summary, result.contextual
     first, metric = next(iter(result.evaluator.metrics.items()))
     ranking = summary[summary["metric"] == first].sort_values("mean", ascending=not metric.higher_is_better)["model"]
-    if len(ranking) <= MOST_DETAILED_MODELS:
-        for model, table in contextual.groupby("model", sort=False):
-            print_means(f"{model}, by attribute", table, "attribute")
+    if len(ranking) == 1 and len(contextual):
+        print_means(f"{ranking.item()}, by attribute", contextual, "attribute")
+    elif len(contextual):
+        leaders = contextual[contextual["metric"] == first].set_index("model").loc[ranking[:MOST_DETAILED_MODELS]]
+        print_means(f"{first} by attribute", leaders.assign(metric=leaders.index), "attribute")
     title = f"{result.data}, protocol {result.evaluator.scoring.protocol}; means and 95% intervals"
     print_means(title, summary.set_index("model").loc[ranking].reset_index(), "model", intervals=True)
     if len(result.blur):
@@ -66,5 +68,7 @@ def _print(result: "Result") -> None:
             print(f"{model}: {remark}.")
     for note in result.notes:
         print(note)
+    if len(result.groups):
+        print(f"groups.csv has the scores by {' and '.join(result.groups['group'].unique())}.")
     if (contextual["n"] == 0).any():
         print("n/a: the metric has no meaning in any region of that attribute; unscored.csv says why.")

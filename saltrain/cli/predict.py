@@ -23,16 +23,18 @@ def run(argv: list[str]) -> None:
     parser.add_class_arguments(DataSpec, "data")
     options = instantiate(parser, parse_arguments(parser, argv))
     if bool(options["images"]) == any(word.startswith("--data") for word in argv):
-        raise InputError("Give either images and folders, or a dataset with --data.name.")
+        raise InputError("Give a MODEL, such as pretrained, and then either images and folders or --data.name.")
 
     from saltrain.datasets.loading import read_catalog, select
     from saltrain.datasets.records import Dataset
     from saltrain.models.loading import check_names, load_model
     from saltrain.models.people import FromFixations
-    from saltrain.report.prediction import loose_stimuli, write_maps
+    from saltrain.report.prediction import OVERLAYS, loose_stimuli, write_maps
     from saltrain.support.progress import log
 
     out, spec = out_folder(options["out"]), options["data"]
+    if out.suffix.lower() in (".png", ".jpg", ".npy") and not out.is_dir():
+        raise InputError(f"--out is the folder for the maps, which are named after their images; got the file {out}.")
     loose = loose_stimuli(options["images"], out)
     check_names([options["model"]])
     catalog = None if loose else read_catalog(spec)
@@ -42,3 +44,5 @@ def run(argv: list[str]) -> None:
         log.info("Predicting split %s of %s", images.split, images.name)
     paths = write_maps(model, images, out, options["format"], options["overlay"], options["overwrite"])
     print(f"The map is {paths[0]}" if len(paths) == 1 else f"{len(paths)} maps are in {out}")
+    if options["overlay"]:
+        print(f"The overlays are in {out / OVERLAYS}")

@@ -21,7 +21,7 @@ def print_table(title: str, corner: str, metrics: Sequence[str], rows: Mapping[s
     table.add_column(corner, overflow="fold")
     for name in metrics:
         lower_is_better = name in METRICS and not METRICS[name].higher_is_better
-        table.add_column(name + " (low)" * lower_is_better, justify="right", no_wrap=True)
+        table.add_column(Text(name + " (low)" * lower_is_better), justify="right", no_wrap=True)
     for label, cells in rows.items():
         table.add_row(Text(label), *cells)
     console = Console()

@@ -15,6 +15,7 @@ from saltrain.datasets.splits import selection_slice, splits
 from saltrain.support.cache import cache_root
 from saltrain.support.errors import InputError, unknown
 from saltrain.support.files import user_path
+from saltrain.support.progress import log
 
 # Options that apply to every dataset. The others go to the readers that name them.
 COMMON_OPTIONS = ("name", "source", "sigma", "split", "limit", "folds", "fold", "seed", "regions", "pixels_per_degree")
@@ -60,7 +61,14 @@ def read_catalog(spec: DataSpec) -> Catalog:
     reader = DATASETS[spec.name]
     for option in fields(spec):
         if getattr(spec, option.name) != option.default and option.name not in COMMON_OPTIONS + reader.options:
-            raise InputError(f"--data.{option.name} does not apply to the dataset '{spec.name}'. Check --data.name.")
+            raise InputError(
+                f"--data.{option.name} does not apply to the dataset '{spec.name}'. Check --data.name: your own images "
+                "are table, with fixations in a CSV or xlsx file, or folder, with maps."
+            )
+    if spec.name == "folder" and (spec.fixations or "").lower().endswith((".csv", ".tsv", ".txt", ".xls", ".xlsx")):
+        raise InputError(f"{spec.fixations} is a table, and --data.name folder reads maps. Use --data.name table.")
+    if str(spec.sigma) in ("1", "1.0"):
+        log.warning("--data.sigma 1 is one pixel. For a degree of visual angle, write 1deg.")
     root = dataset_root(spec)
     try:
         if "root" in reader.options and not root.is_dir():

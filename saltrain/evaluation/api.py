@@ -93,6 +93,7 @@ def evaluate(
         result.save(output.folder, save_negatives)
         # As they were typed, for a report to find the images again.
         paths = {name: str(path) for name in PLACES if (path := getattr(data.spec, name))}
+        output.update(higher_is_better=evaluator.directions)
         output.update(finished=True, paths=paths, remarks=result.remarks, notes=result.notes)
     return result
 

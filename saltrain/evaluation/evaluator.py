@@ -13,10 +13,10 @@ from saltrain.gaze.arrays import cast
 from saltrain.gaze.density import blur_map
 from saltrain.gaze.regions import Area
 from saltrain.metrics import DEFAULT_METRICS, METRICS
-from saltrain.metrics.comparison import BestMap, Comparison, Prediction, Undefined
+from saltrain.metrics.comparison import BestMap, Comparison, Metric, Prediction, Undefined
 from saltrain.metrics.field import Field
 from saltrain.models.base import Model
-from saltrain.support.errors import listing
+from saltrain.support.errors import InputError, listing
 
 WHOLE_IMAGE = ""
 # Standard deviations, as fractions of the image's width.
@@ -58,10 +58,9 @@ class Evaluator:
             self.notes.append(f"Left out of the means for having no fixations: {listing(empty, 30)}.")
         if data.catalog.has_points:
             outside, missing = (sum(getattr(p, why) for p in data.fixations.values()) for why in ("outside", "missing"))
-            if outside or missing:
-                self.notes.append(
-                    f"Dropped {outside} points that lie outside their images, and {missing} missing ones."
-                )
+            counts = {"outside their images": outside, "without coordinates": missing}
+            if dropped := [f"{count} {why}" for why, count in counts.items() if count]:
+                self.notes.append(f"Points dropped: {', and '.join(dropped)}.")
         if any(metric.needs == "farthest" for metric in self.metrics.values()):
             if scoring.fn_k == "auto":
                 self.truth.k = best_k(negative_quality(data, None, scoring.protocol, scoring.fn_search))
@@ -73,6 +72,8 @@ class Evaluator:
     def _supported(self, defaults: Sequence[str]) -> Iterator[str]:
         unsupported: dict[str, list[str]] = {}
         for name in self.scoring.metrics or defaults:
+            if not isinstance(METRICS[name], Metric):
+                raise InputError(f'The metric {name} needs the decorator @metric(needs="fixations"), or another need.')
             if self.scoring.metrics:
                 self.truth.require(METRICS[name].needs, name)
             if reason := self.truth.lacks(METRICS[name].needs):
@@ -80,6 +81,11 @@ class Evaluator:
             else:
                 yield name
         self.notes += [f"Not scored: {', '.join(names)}, which {reason}." for reason, names in unsupported.items()]
+
+    @property
+    def directions(self) -> dict[str, bool]:
+        """Whether higher is better on each metric. `run.json` keeps it, as a reader may not know a user's metric."""
+        return {name: metric.higher_is_better for name, metric in self.metrics.items()}
 
     def image(self, stimulus: Stimulus) -> "ImageEvaluator":
         return ImageEvaluator(self, ImageTruth(self.truth, stimulus))
@@ -115,10 +121,16 @@ class ImageEvaluator:
         return Scored(model.name, stimulus.id, list(self._scores(outcomes)))
 
     def _measure(self, name: str, pair: Comparison, weight: float) -> float | str:
+        if not weight:
+            return "no fixations"
         try:
-            return float(self.evaluator.metrics[name].score(pair)) if weight else "no fixations"
+            value = self.evaluator.metrics[name].score(pair)
         except Undefined as reason:
             return str(reason)
+        try:
+            return float(value)
+        except (TypeError, ValueError):
+            raise InputError(f"the metric {name} must return one number, got {type(value).__name__}") from None
 
     def _variants(self, model: Model, field: Field) -> Iterator[tuple[Field, list[str], float]]:
         """Each map to score, with its metrics and its blur. By default that is one map for all."""

@@ -13,6 +13,7 @@ from saltrain.gaze.fixations import PixelCounts
 from saltrain.gaze.regions import Area
 from saltrain.metrics.conventions import Conventions
 from saltrain.metrics.field import Field
+from saltrain.support.errors import require_choice
 from saltrain.support.lazy import lazy
 
 JITTER = 1e-7
@@ -169,4 +170,6 @@ def metric(
     needs: Needs, higher_is_better: bool = True, best_map: BestMap = "density"
 ) -> Callable[[Callable[[Comparison], float]], Metric]:
     """Decorate a function of a `Comparison` to make a `Metric` of it."""
+    require_choice("need of a metric", needs, Needs)
+    require_choice("best map of a metric", best_map, BestMap)
     return lambda score: Metric(score, needs, higher_is_better, best_map)

@@ -101,6 +101,8 @@ def _from_argument(argument: str, parameters: dict[str, Any]) -> Model:
             f"The folder {argument} holds no {WEIGHTS}. If it is a run, let `saltrain fit` finish an epoch; "
             f"if it holds maps, write maps:{argument}."
         )
+    if path.is_file() and (path.parent / WEIGHTS).is_file():
+        raise InputError(f"{argument} is a file of a run. Name the run's folder: {path.parent}.")
     if len(path.parts) > 1 or path.exists():
         raise InputError(f"There is no run folder at {argument}. Check the path, or see `saltrain list models`.")
     raise unknown("model", argument, BASELINES.summaries() | MODELS.summaries() | PATTERNS)

@@ -14,6 +14,8 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     names = list(known)
     nearest = get_close_matches(str(name).lower(), names, n=1)
     guess = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    if "," in str(name) and str(name).split(",")[0] in names:
+        guess = " Separate several with spaces."
     return InputError(f"Unknown {kind} '{name}'.{guess} Choose from: {', '.join(names)}.")
 
 

@@ -14,9 +14,21 @@ from saltrain.support.errors import InputError
 
 T = TypeVar("T")
 
+USUAL_ELSEWHERE = {"--dataset": "--data.name", "--epochs": "--trainer.max_epochs", "--output": "--out"}
+
 
 def new_parser(prog: str = "saltrain", description: str = "") -> ArgumentParser:
     return ArgumentParser(prog=prog, description=description, exit_on_error=False, allow_abbrev=False)
+
+
+def _nearest(typed: str, options: list[str]) -> list[str]:
+    """One option at most: as other tools call it, with its group left out (--sigma), or misspelled."""
+    usual = USUAL_ELSEWHERE.get(typed, "")
+    if usual.partition(".")[0] in options or usual in options:
+        return [usual]
+    return [option for option in options if option.endswith(f".{typed[2:]}")][:1] or get_close_matches(
+        typed, options, 1
+    )
 
 
 @contextmanager
@@ -27,26 +39,37 @@ def explained(parser: ArgumentParser) -> Iterator[None]:
     except argparse.ArgumentError as error:
         lines = [line.strip() for line in str(error).splitlines() if not line.strip().startswith("Source:")]
         message = re.sub(r'Parser key "(.+?)":', r"--\1:", " ".join(lines)).rstrip(".")
-        if typed := re.match(r"unrecognized arguments: (--[\w.-]+)", message):
+        message = message.replace("required: out", "required: --out")
+        if "--data: Unable to load config" in message:
+            message = "--data is a group of options. Did you mean --data.name?"
+        elif size := re.search(r"list\[.*?\b(\d+)x(\d+)", message):
+            message = f"{message.partition(':')[0]} takes its numbers apart, as in {size[1]} {size[2]}"
+        elif typed := re.match(r"unrecognized arguments: (--[\w.-]+)", message):
             options = [option for action in parser._actions for option in action.option_strings]
-            message += "".join(f". Did you mean {option}?" for option in get_close_matches(typed[1], options, n=1))
+            message += "".join(f". Did you mean {option}?" for option in _nearest(typed[1], options))
         raise InputError(f"{message}{'' if message.endswith('?') else '.'} See `{parser.prog} --help`.") from None
 
 
 def parse_arguments(
     parser: ArgumentParser, argv: Sequence[str], start: Namespace | None = None, more_lists: Sequence[str] = ()
 ) -> Namespace:
-    """Parse a command line, on which a list may be written `--metrics cc nss` as well as `--metrics [cc,nss]`."""
+    """Parse a command line, on which a list may be written `--metrics cc nss` as well as `--metrics [cc,nss]`.
+
+    An option that is false by default may stand alone for true.
+    """
     lists = set(more_lists) | {
         option
         for action in parser._actions
         if any(option.endswith("+") for option in action.option_strings)  # how jsonargparse marks a list
         for option in action.option_strings
     }
+    flags = {option for action in parser._actions if action.default is False for option in action.option_strings}
     joined: list[str] = []
     pending = [part for word in argv for part in (word.split("=", 1) if word.split("=")[0] in lists else [word])]
     while pending:
         joined.append(word := pending.pop(0))
+        if word in flags and (not pending or pending[0].startswith("--")):
+            joined.append("true")
         if word in lists and pending and not pending[0].startswith(("[", "--")) and pending[0] != "null":
             items = []
             while pending and not pending[0].startswith("--"):

@@ -15,6 +15,7 @@ import yaml
 from pytorch_lightning import Trainer
 from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 
+from saltrain.callbacks import SaliencyMetrics
 from saltrain.datasets.spec import PLACES
 from saltrain.networks import WEIGHTS
 from saltrain.support.errors import InputError
@@ -53,6 +54,8 @@ def fit_plan(plan: Plan, folder: Path, overwrite: bool = False) -> Path:
             return folder
         if output:
             _announce(plan, output)
+            evaluators = [each for s in scorers if isinstance(s, SaliencyMetrics) for each in s.evaluators.values()]
+            output.update(higher_is_better={name: up for each in evaluators for name, up in each.directions.items()})
         trainer.loggers = stack.enter_context(dashboard(plan.config, output))
         data = SaliencyData(plan, start.features)
         resumed = folder / LAST if not overwrite and (folder / LAST).is_file() else None

@@ -20,8 +20,9 @@ ANNOUNCED = ("train/loss", "val/cc", "val/nss", "val/kl", "val/sauc")
 class History(Callback):
     """The rows live in the checkpoint, so the file always agrees with the weights that a run resumes from."""
 
-    def __init__(self, folder: Path, heads: list[Head]) -> None:
+    def __init__(self, folder: Path, heads: list[Head], monitor: str) -> None:
         self.folder, self.heads = folder, heads
+        self.announced = dict.fromkeys([*ANNOUNCED, monitor])
         self.rows: list[dict[str, float]] = []
         self.losses = [head.key("train/loss") for head in heads]
         self._started = self._validating = 0.0
@@ -61,7 +62,7 @@ class History(Callback):
         table = table[list(dict.fromkeys([*row, *self.losses, *table.columns]))]
         write_csv(self.folder / HISTORY, table)
         for head in self.heads:
-            scores = [f"{key} {logged[head.key(key)]:.4f}" for key in ANNOUNCED if head.key(key) in logged]
+            scores = [f"{key} {logged[head.key(key)]:.4f}" for key in self.announced if head.key(key) in logged]
             log.info("Epoch %d %s %s  (%.0f s)", trainer.current_epoch, head.name, "  ".join(scores), seconds)
             if head.name:
                 own = {key: key.removeprefix(head.key("")) for key in table.columns if key.startswith(head.key(""))}

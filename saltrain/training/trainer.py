@@ -14,6 +14,7 @@ from timm.layers import convert_sync_batchnorm
 
 from saltrain.callbacks import AllMetrics, Overlays, SaliencyMetrics
 from saltrain.gaze.regions import OVERALL
+from saltrain.metrics import METRICS
 from saltrain.models import MapKind
 from saltrain.models.trained import find_device
 from saltrain.networks import WEIGHTS
@@ -46,7 +47,13 @@ def make_trainer(
         facts = {"head": head.name, "fitted": sorted(start.seen.fitted), "selected": sorted(start.seen.selected)}
         monitor = None if config.monitor == LAST_EPOCH else head.key(config.monitor)
         best.append(BestWeights(folder / head.name / WEIGHTS, network, facts, monitor, config.patience))
-    callbacks = [*scorers, History(folder, plan.heads), *best, StopWhenExhausted(best), last_checkpoint(folder)]
+    callbacks = [
+        *scorers,
+        History(folder, plan.heads, config.monitor),
+        *best,
+        StopWhenExhausted(best),
+        last_checkpoint(folder),
+    ]
     if arguments["enable_progress_bar"]:
         callbacks.append(RichProgressBar(console_kwargs={"stderr": True}))
     try:
@@ -135,10 +142,14 @@ def _scorers(plan: Plan, head: Head, folder: Path) -> list[Callback]:
         # The metric, the set and the attribute are each checked apart, so that the error lists few choices.
         name, _, rest = config.monitor.partition("/")
         attribute, _, metric = rest.rpartition("/")
+        if not rest:
+            raise InputError(f"--monitor needs the set as well as the metric. Write --monitor val/{name}, or last.")
         if name not in plan.validation:
             raise unknown("set in --monitor SET/METRIC", name, plan.validation)
         if metric not in (metrics := overall.evaluators[head.key(name)].metrics):
-            raise unknown("metric in --monitor, of those logged (--val.metrics)", metric, metrics)
+            if metric in METRICS:
+                raise InputError(f"--monitor needs {metric} to be logged. Add it: --val.metrics {metric} cc.")
+            raise unknown("metric in --monitor", metric, metrics)
         attributes = plan.validation[name].catalog.attributes
         if attribute and (attributes is None or not val.contextual):
             raise InputError(f"--monitor {config.monitor} needs regions in {name}, and --val.contextual true.")

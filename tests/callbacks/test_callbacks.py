@@ -95,10 +95,19 @@ def test_batch_size_order_and_repeats_change_nothing(scenes):
         (lambda maps, ids: maps, '"prediction": maps'),
         (lambda maps, ids: {"prediction": maps, "id": torch.arange(3)}, "the id '0'"),
         (lambda maps, ids: {"prediction": maps[:1], "id": ids}, "one map for each"),
-        (lambda maps, ids: {"prediction": maps[..., :60], "id": ids}, "proportions"),
+        (lambda maps, ids: {"prediction": maps[..., :60], "id": ids}, "proportions.*stretch=True"),
+        (
+            lambda maps, ids: {"prediction": maps.flatten(1).log_softmax(1).view_as(maps), "id": ids},
+            'map_kind="log_density"',
+        ),
         (lambda maps, ids: {"prediction": maps / 0, "id": ids}, "image '145'"),
     ],
 )
 def test_a_wrong_output_is_explained(scenes, pack, cause):
     with pytest.raises(InputError, match=cause):
         trainer(SaliencyMetrics(scenes)).validate(Mine(pack), loader(scenes), verbose=False)
+
+
+def test_a_loader_is_not_taken_for_the_dataset(scenes):
+    with pytest.raises(InputError, match=r"load_dataset gives it, got DataLoader"):
+        SaliencyMetrics(loader(scenes))

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -49,7 +50,17 @@ def test_each_command_has_help(cli, capsys, command):
         ("evaluate center --out OUT --workers -1", "--workers"),
         ("predict center --out OUT", "either images"),
         ("predict center nothing.jpg --out OUT", "no image or folder"),
-        ("fit", "out"),
+        ("predict center a.jpg --out OUT.png", "is the folder for the maps"),
+        ("evaluate center --out OUT --dataset osie", "Did you mean --data.name?"),
+        ("evaluate center --out OUT --data osie", "Did you mean --data.name?"),
+        ("evaluate center --out OUT --sigma 3", "Did you mean --data.sigma?"),
+        ("evaluate center --out OUT --metrics cc,nss", "with spaces"),
+        ("evaluate center --out OUT --data.screen 1920x1080", "--data.screen takes its numbers apart, as in 1920 1080"),
+        ("evaluate center --out OUT --data.name folder --data.fixations a.csv", "--data.name table"),
+        ("fit", "--out"),
+        ("fit --out OUT --epochs 3", "Did you mean --trainer.max_epochs?"),
+        ("fit --out OUT TINY --monitor cc", "--monitor val/cc"),
+        ("fit --out OUT TINY --monitor val/emd", "--val.metrics emd"),
         ("fit --out OUT --config papre", "Did you mean 'paper'"),
         ("fit --out OUT --model.backbone resnet5O.a1_in1k", "resnet50.a1_in1k"),
         ("fit --out OUT --model.lr 0", "--model.lr must be above 0"),
@@ -99,6 +110,9 @@ def test_evaluate_prints_and_writes_its_tables(cli, tmp_path, tiny_run):
         f"evaluate {tiny_run}/ human:eye --metrics cc sauc --data.limit 6 --save_negatives true --out {tmp_path}"
     )
     assert "split test" in printed and "upper bound" in printed and "foreground" in printed
+    assert "cc by attribute" in printed
+    assert json.loads((tmp_path / "run.json").read_text())["higher_is_better"] == {"cc": True, "sauc": True}
+    assert json.loads((tiny_run / "run.json").read_text())["higher_is_better"]["kl"] is False
     assert pd.read_csv(tmp_path / "summary.csv")["model"].unique().tolist() == [f"{tiny_run}/", "human:eye"]
     assert {"contextual", "comparisons", "groups", "negatives", "negative_quality"} < {
         p.stem for p in tmp_path.glob("*.csv")
@@ -109,6 +123,7 @@ def test_false_is_false(cli, tmp_path):
     cli(f"evaluate center --contextual false --data.limit 2 --metrics=[cc,kl] --out {tmp_path}")
     assert not (tmp_path / "contextual.csv").exists()
     assert "--overwrite true" in cli(f"evaluate uniform --overwrite false --out {tmp_path}", status=2)
+    cli(f"evaluate uniform --data.limit 2 --overwrite --out {tmp_path}")
 
 
 @pytest.mark.parametrize(
