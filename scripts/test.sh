@@ -5,7 +5,7 @@ set -euo pipefail
 [ -z "${SALTRAIN_DATA:-}" ] || SALTRAIN_DATA=$(cd "$SALTRAIN_DATA" && pwd)
 source "$(dirname "$0")/environment.sh" dev
 
-pytest "$@"
+OMP_NUM_THREADS=1 pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"
 ruff check .
 ruff format --check .
 mypy
