@@ -8,7 +8,7 @@ import pandas as pd
 from saltrain.datasets.records import CUT_SOURCE
 from saltrain.evaluation.statistics import SIGNIFICANT, compare
 from saltrain.report.page import Estimate, Figure, Item, Section, Table, joined, merit, number, p_value, wide
-from saltrain.report.standings import against, leaders
+from saltrain.report.standings import against, best_first, leaders
 from saltrain.studies.arms import Arms, leading
 from saltrain.studies.base import Cell, Frames, Outcome
 from saltrain.studies.crowd import usual_head_count
@@ -75,22 +75,23 @@ def _sole_best(rows: pd.DataFrame) -> dict[str, str]:
 
 
 def _verdict(arms: Arms, dataset: str, pairs: pd.DataFrame) -> str:
+    """Whom the best source on each metric beats significantly, and then one metric's means."""
     rows = arms.on(dataset)
-    winners = pd.Series(_sole_best(rows))
-    if winners.empty:
-        return f"Against the {arms.truth(dataset)} of {dataset}, the best sources tie on every metric."
-    leader = str(winners.value_counts(sort=False).idxmax())
-    won = list(winners.index[winners == leader])
-    behind = against(pairs, leader, "source")
-    clear = sum((behind.loc[behind["metric"] == metric, "p_holm"] < SIGNIFICANT).all() for metric in won)
-    metric = leading(rows[rows["metric"].isin(won)])
-    means = rows[rows["metric"] == metric].set_index("source")["mean"]
-    others = [f"{number(mean)} for {source}" for source, mean in means.drop(leader).items()]
-    return (
-        f"Against the {arms.truth(dataset)} of {dataset}, training on {leader} scores best on {len(won)} of "
-        f"{rows['metric'].nunique()} metrics, significantly on {clear or 'none'}: its {metric} is "
-        f"{number(means[leader])}, against {joined(others)}."
-    )
+    wins: dict[str, list[str]] = {}
+    unclear = []
+    for metric, (leader, *_) in leaders(rows, "source").items():
+        behind = against(pairs[pairs["metric"] == metric], leader, "source")
+        if beaten := behind.loc[behind["p_holm"] < SIGNIFICANT, "source"].tolist():
+            how = "best" if len(beaten) == len(behind) else f"better than {joined(beaten)}"
+            wins.setdefault(f"{leader} is significantly {how}", []).append(metric)
+        else:
+            unclear.append(metric)
+    clauses = [f"training on {win} on {joined(metrics)}" for win, metrics in wins.items()]
+    clauses += [f"no source has a significant lead on {joined(unclear)}"] * bool(unclear)
+    quoted = leading(rows)
+    ranked = best_first(rows[rows["metric"] == quoted]).to_dict("records")
+    means = joined([f"{number(row['mean'])} for {row['source']}" for row in ranked])
+    return f"Against the {arms.truth(dataset)} of {dataset}, {'; '.join(clauses)}. The mean {quoted} is {means}."
 
 
 def _head_count_effects(pairs: pd.DataFrame, sources: list[str]) -> list[str]:

@@ -186,8 +186,13 @@ def test_the_verdicts_follow_the_data():
     grid = [(*cell, "cc", 2 * cell[0] + cell[1]) for cell in cells] + [(*cell, "kl", cell[1]) for cell in cells]
     assert "source matters more for cc, and the sigma for kl" in _larger_effect(pd.DataFrame(grid, columns=columns))
 
-    rows = [("eye", 0, "cc", 0.5), ("eye", 0, "kl", 0.9), ("mouse", 0, "cc", 0.6), ("mouse", 0, "kl", 0.8)]
-    arms = SimpleNamespace(on=lambda _: pd.DataFrame(rows, columns=columns), truth=lambda _: "eye data")
-    pairs = pd.DataFrame({"metric": ["cc", "kl"], "p_holm": [0.01, 0.2], "difference": [-0.1, 0.1]})
-    pairs = pairs.assign(source="eye", other="mouse", low=pairs["difference"] - 0.01, high=pairs["difference"] + 0.02)
-    assert "mouse scores best on 2 of 2 metrics, significantly on 1: its cc is .600" in _verdict(arms, "osie", pairs)
+    means = {"source": ["eye", "amt", "lab"], "cc": [0.5, 0.6, 0.4], "nss": [3, 2, 1], "kl": [0.9, 0.8, 0.7]}
+    rows = pd.DataFrame(means).melt("source", var_name="metric", value_name="mean")
+    arms = SimpleNamespace(on=lambda _: rows, truth=lambda _: "eye data")
+    p = {"source": ["eye", "eye", "amt"], "other": ["amt", "lab", "lab"], "cc": 0.2, "nss": 0.01, "kl": [1, 0.01, 1]}
+    pairs = pd.DataFrame(p).melt(["source", "other"], var_name="metric", value_name="p_holm")
+    assert _verdict(arms, "osie", pairs.assign(difference=0, low=0, high=0)) == (
+        "Against the eye data of osie, training on eye is significantly best on nss; training on lab is significantly "
+        "better than eye on kl; no source has a significant lead on cc. "
+        "The mean cc is .600 for amt, .500 for eye and .400 for lab."
+    )
