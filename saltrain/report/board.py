@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from saltrain.evaluation.statistics import compare
+from saltrain.report.cells import merit
 from saltrain.report.folders import TABLES, Evaluation, short_names
 from saltrain.report.standings import best_first, is_people, ordered
 from saltrain.support.lazy import lazy
@@ -49,7 +50,8 @@ class Board:
         self.entries = self._entries()
         self.summary = self.table("summary")
         counts = self.summary.dropna(subset="mean").groupby("metric", sort=False).size()
-        self.metric: str = wanted_metric if wanted_metric and wanted_metric in counts else str(counts.idxmax())
+        self.metric: str = max(counts.index, key=lambda name: (abs(merit(name)), name == wanted_metric, counts[name]))
+        self.is_ranked = bool(merit(self.metric))
         self.metrics: list[str] = list(dict.fromkeys([self.metric, *counts.index]))
         self.models = list(dict.fromkeys([*self.ranking(self.metric), *self.entries]))
         self.yardsticks = [name for name in self.models if is_people(self.entries[name].argument)]

@@ -1,7 +1,9 @@
 """Numbers as a reader sees them in tables and sentences."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
@@ -12,10 +14,23 @@ from saltrain.metrics import METRICS
 
 MISSING = "n/a"
 SMALLEST_P = 0.001
+_RECORDED: ContextVar[Mapping[str, int]] = ContextVar("recorded merits")
+
+
+@contextmanager
+def recorded(merits: Mapping[str, int]) -> Iterator[None]:
+    """Within this, `merit` prefers these to the registry, which may lack the metrics of another program."""
+    token = _RECORDED.set(merits)
+    try:
+        yield
+    finally:
+        _RECORDED.reset(token)
 
 
 def merit(metric: object) -> int:
-    """1 where a higher score is better, -1 where a lower one is, and 0 for what is no metric."""
+    """1 where a higher score is better, -1 where a lower one is, and 0 for what is no metric or an unknown one."""
+    if isinstance(metric, str) and metric in _RECORDED.get({}):
+        return _RECORDED.get()[metric]
     if not isinstance(metric, str) or metric not in METRICS:
         return 0
     return 1 if METRICS[metric].higher_is_better else -1

@@ -14,12 +14,13 @@ from saltrain.support.files import RECORD, reading, user_path
 from saltrain.support.output import read_record
 from saltrain.support.tables import read_csv
 
-HISTORY = "metrics.csv"
+HISTORY, DIRECTIONS = "metrics.csv", "higher_is_better"
 # The columns of text and the columns of numbers that a report needs of each table.
 TABLES = {
     "scores": (["model", "image", "metric"], ["value"]),
     "summary": (["model", "metric"], INTERVAL_COLUMNS),
     "contextual": (["model", "attribute", "metric"], INTERVAL_COLUMNS),
+    "contextual_scores": (["model", "image", "attribute", "metric"], ["value"]),
     "groups": (["model", "group", "label", "metric"], INTERVAL_COLUMNS),
     "comparisons": (["model", "other", "metric"], ["difference", "low", "high", "n", "p", "p_holm"]),
 }
@@ -66,6 +67,16 @@ class Found:
     evaluations: list[Evaluation] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def merits(self) -> dict[str, int]:
+        """The recorded direction of each metric, as `merit` gives it: 0 where two folders disagree."""
+        merits: dict[str, int] = {}
+        for folder in (*self.evaluations, *self.runs):
+            for metric, higher in folder.record.get(DIRECTIONS, {}).items():
+                sign = 1 if higher else -1
+                merits[metric] = sign if merits.get(metric, sign) == sign else 0
+        return merits
 
 
 class Unfit(InputError):
@@ -131,6 +142,9 @@ def _read(path: Path) -> list[Folder]:
         for key, kind in RECORD_TYPES.items() if command in ("evaluate", "fit") else ():
             if not isinstance(record[key], kind):
                 raise TypeError(f"{key} is {record[key]!r}")
+        directions = record.get(DIRECTIONS, {})  # older folders have none
+        if not isinstance(directions, dict) or not all(isinstance(each, bool) for each in directions.values()):
+            raise TypeError(f"{DIRECTIONS} is {directions!r}")
         if command == "evaluate" and not head:
             return [_evaluation(path, record)]
         if command == "fit":

@@ -1,6 +1,7 @@
 """The best and worst images of a model. Maps are made again, and shown only if they give the recorded score."""
 
 import math
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
@@ -17,11 +18,10 @@ from saltrain.metrics import METRICS
 from saltrain.models import MODELS
 from saltrain.models.loading import FOLDER_KINDS, load_model
 from saltrain.report.board import Board, Entry
-from saltrain.report.cells import number
+from saltrain.report.cells import merit, number
 from saltrain.report.folders import Evaluation
 from saltrain.report.overlays import triptych
 from saltrain.report.page import Choice, Gallery, Picture, Section
-from saltrain.report.standings import direction
 from saltrain.support.errors import InputError
 from saltrain.support.files import RECORD, reading, user_path
 from saltrain.support.progress import log, track
@@ -48,13 +48,26 @@ def _offline() -> Iterator[None]:
         constants.HF_HUB_OFFLINE = before
 
 
+def _places(path: str, folder: Path) -> list[Path]:
+    """A relative path was typed in some working folder: this one, or likely one above the results."""
+    return [base / user_path(path) for base in (Path.cwd(), *folder.resolve().parents)]
+
+
+def _recorded_paths(folder: Evaluation) -> list[dict[str, str]]:
+    """The data's paths, as seen from each working folder in which the most of them exist."""
+    paths = folder.record.get("paths") or {}
+    options = dict.fromkeys(zip(*(_places(path, folder.path) for path in paths.values()), strict=True))
+    found = {places: sum(place.exists() for place in places) for places in options}
+    return [dict(zip(paths, map(str, each), strict=True)) for each in found if found[each] == max(found.values())]
+
+
 def _dataset(board: Board, paths: Mapping[str, str]) -> Dataset:
     record, count = board.record, board.folders[0].images
     options = record.get("data", {}) | {"name": record["dataset"]}
     options |= {key: record[key] for key in ("split", "source", "sigma")}
     # A page may hold several datasets, of which the paths that the user gave fit only one.
     reasons = []
-    for places in filter(None, [paths, record.get("paths"), {"root": None}]):
+    for places in filter(None, [paths, *_recorded_paths(board.folders[0]), {"root": None}]):
         try:
             data = load_dataset(**options | dict(places))
             if len(data) > count:  # the images that a model had learned from were left out
@@ -71,14 +84,16 @@ def _dataset(board: Board, paths: Mapping[str, str]) -> Dataset:
     raise InputError(reasons[0])
 
 
-def _located(argument: str, folder: Path) -> str:
-    """A relative path was typed in some working folder: this one, or likely one above the results."""
+def located(entry: Entry) -> str | None:
+    """The MODEL argument that loads this model from here, if there is one."""
+    argument = entry.argument
     prefix, colon, rest = argument.partition(":")
     start, path = (prefix + colon, rest) if prefix in FOLDER_KINDS else ("", argument)
     if not start and (prefix in BASELINES or argument in MODELS or prefix == "human"):
         return argument
-    places = (base / user_path(path) for base in (Path.cwd(), *folder.resolve().parents))
-    return next((f"{start}{place}" for place in places if place.exists()), argument)
+    places = (place for folder in entry.folders for place in _places(path, folder.path))
+    # Path.exists raises for a name that is too long to be a file's, as a function's label may be.
+    return next((f"{start}{place}" for place in places if os.path.exists(place)), None)  # noqa: PTH110
 
 
 def _evaluator(data: Dataset, entry: Entry) -> tuple[Evaluator, Evaluation, str]:
@@ -94,14 +109,16 @@ def _evaluator(data: Dataset, entry: Entry) -> tuple[Evaluator, Evaluation, str]
 
 def _gallery(board: Board, name: str, data: Dataset, count: int) -> Gallery:
     entry = board.entries[name]
+    if (argument := located(entry)) is None:
+        raise InputError("It does not exist here: it was moved, or a script defined it, or its package is missing.")
     evaluator, folder, checked = _evaluator(data, entry)
     recorded = entry.scores(folder).set_index(["metric", "image"])["value"]
     scores = board.scores[(board.scores["model"] == name) & (board.scores["metric"] == board.metric)]
-    ranked = scores.set_index("image")["value"].sort_values(ascending=direction(board.metric) < 0, kind="stable")
+    ranked = scores.set_index("image")["value"].sort_values(ascending=merit(board.metric) < 0, kind="stable")
     count = min(count, max(len(ranked) // 2, 1))
     ends = {"Best": ranked.head(count), "Worst": ranked.iloc[count:].iloc[::-1].head(count)}
     stimuli = {stimulus.id: stimulus for stimulus in data}
-    model = load_model(_located(entry.argument, folder.path), map_kind=folder.settings["map_kind"], device="cpu")
+    model = load_model(argument, map_kind=folder.settings["map_kind"], device="cpu")
     model.prepare([stimuli[id_] for end in ends.values() for id_ in end.index], evaluator.truth)
 
     def picture(id_: str, score: float) -> Picture:
@@ -130,6 +147,8 @@ def _missing(text: str) -> str:
 def section(board: Board, count: int, paths: Mapping[str, str]) -> Section:
     """The galleries of the leading models, or why there are none."""
     title = "Best and worst images"
+    if not board.is_ranked:
+        return Section(title, f"No gallery, as it is not known whether a higher {board.metric} is better.")
     try:
         with reading(board.folders[0].path / RECORD, "a description of its data"):
             data = _dataset(board, paths)

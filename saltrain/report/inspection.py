@@ -67,7 +67,7 @@ def facts(data: Dataset) -> Iterator[tuple[str, str]]:
             f"{sum(p.outside for p in points):,} outside the image, {sum(p.missing for p in points):,} missing",
         )
         if empty := [stimulus.id for stimulus, each in zip(data, points, strict=True) if not len(each)]:
-            yield "without points", listing(empty)
+            yield "without points", f"{len(empty):,} image{'s' * (len(empty) > 1)}: {listing(empty)}"
     yield "own sigma", f"{catalog.sigma:g} px" if catalog.sigma else "none"
     if catalog.pixels_per_degree:
         yield "one degree", f"{catalog.pixels_per_degree:.1f} px"

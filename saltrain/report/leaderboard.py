@@ -8,19 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from saltrain.evaluation.statistics import SIGNIFICANT
-from saltrain.gaze.regions import OVERALL
+from saltrain.evaluation.statistics import SIGNIFICANT, compare, holm
+from saltrain.gaze.regions import CSCORE
 from saltrain.report import figures
 from saltrain.report.board import Board
-from saltrain.report.cells import Estimate, joined, number, p_value, wide
+from saltrain.report.cells import Estimate, joined, label, merit, number, p_value, wide
 from saltrain.report.page import Choice, Figure, Item, Section, Table
-from saltrain.report.standings import against, direction, leaders, unbeaten
+from saltrain.report.standings import against, leaders, ordered
 
 # A difference gets a star for each of these that its p is below.
 LEVELS = (SIGNIFICANT, 0.01, 0.001)
 # Beyond this many models the page keeps to the first few metrics in its figure, and to the leaders as references.
 FEW_MODELS = 8
-SHADES = "Within a column, a darker cell is a better score."
+# The leader is compared by attribute with this many of the next models.
+RIVALS = 3
+SHADES = " Within a column, a darker cell is a better score."
+STARS = "corrected p below .05 (*), .01 (**) or .001 (***)"
 
 
 def _estimate(board: Board, model: str, metric: str) -> Estimate:
@@ -37,7 +40,7 @@ def _lead(board: Board, best: str, second: str) -> str:
     pair = _pair(board, best, second)
     if pair is None or pair["n"] < 2:
         return f"Too few images are shared to test it against {second}."
-    margin = pair["mean"] * direction(board.metric)
+    margin = pair["mean"] * merit(board.metric)
     size = number(abs(margin)) if abs(margin) >= 0.0005 else "less than .001"
     p = p_value(pair["p_holm"])
     p = f"corrected p < {p[1:]}" if p.startswith("<") else f"corrected p = {p}"
@@ -50,7 +53,7 @@ def _lead(board: Board, best: str, second: str) -> str:
 def _other_metrics(board: Board, best: str, first: dict[str, list[str]]) -> Iterator[str]:
     led: dict[str, list[str]] = {}
     for metric in board.metrics[1:]:
-        if len(board.ranking(metric, board.contestants)) > 1:
+        if merit(metric) and len(board.ranking(metric, board.contestants)) > 1:
             led.setdefault(best if best in first[metric] else " tied with ".join(first[metric]), []).append(metric)
     if best in led:
         yield f"It is also first on {joined(led.pop(best))}."
@@ -68,6 +71,9 @@ def finding(board: Board) -> str:
         others = others[(others["model"] == best) & (others["metric"] != metric)].head(3)
         further = [f"{row['metric']} {number(row['mean'])}" for row in others.to_dict("records")]
         sentences = [f"{best} scores {joined([f'{metric} {score}', *further])}."]
+    elif not board.is_ranked:
+        means = [f"{_estimate(board, name, metric).value} for {name}" for name in (best, *rest)]
+        sentences = [f"The models are not ranked. Their {metric} is {joined(means)}."]
     elif len(first[metric]) > 1:
         sentences = [f"{joined(first[metric])} tie for the best {metric}, {score.value}."]
     else:
@@ -92,7 +98,7 @@ def _leaderboard(board: Board) -> Section:
     if counts.nunique() > 1:
         table["images"] = table["model"].map(counts)
     caption = "Mean over images, with its 95% interval."
-    if len(board.models) > 1:
+    if len(board.models) > 1 and board.is_ranked:
         caption += f" Ordered by {board.metric}, with the best of each column in bold."
     if board.yardsticks:
         caption += " People's own fixations come last, as a yardstick."
@@ -107,14 +113,18 @@ def _leaderboard(board: Board) -> Section:
     return Section("Leaderboard", "", items)
 
 
-def _against(board: Board, reference: str) -> Table:
-    rows = board.in_order(against(board.pairs, reference))
+def _starred(rows: pd.DataFrame) -> pd.DataFrame:
+    """Paired differences with their stars. `shade` is above 0 for a significant gain, and below for a loss."""
     stars = rows["p_holm"].map(lambda p: "*" * sum(p < level for level in LEVELS))
-    better = np.sign(rows["mean"]) * rows["metric"].map(direction)
-    table = wide(rows.assign(mark=stars, shade=(0.4 * better).where(stars != "")), "model", best=False)
+    better = np.sign(rows["mean"]) * rows["metric"].map(merit)
+    return rows.assign(mark=stars, shade=(0.4 * better).where((stars != "") & (better != 0)))
+
+
+def _against(board: Board, reference: str) -> Table:
+    table = wide(_starred(board.in_order(against(board.pairs, reference))), "model", best=False)
     caption = (
         f"Each model's score less that of {reference}, with its 95% interval. Blue is significantly better than "
-        f"{reference} and orange significantly worse: corrected p below .05 (*), .01 (**) or .001 (***)."
+        f"{reference} and orange significantly worse: {STARS}."
     )
     return Table(f"against_{reference}", caption, table)
 
@@ -140,7 +150,7 @@ def shaded(rows: pd.DataFrame, index: str, column: str, metric: str) -> pd.DataF
     """A heat map as a table of means. Each column has its own scale, as some are easier than others for all."""
     table = wide(rows[[index, column, "mean"]], index, column, best=False)
     for name in table.columns[1:]:
-        merits = pd.Series([cell.mean for cell in table[name]]) * direction(metric)
+        merits = pd.Series([cell.mean for cell in table[name]]) * merit(metric)
         shades = (merits - merits.min()) / (merits.max() - merits.min() or np.nan)
         table[name] = [
             replace(cell, shade=shade, best=shade == 1) if np.isfinite(shade) else cell
@@ -159,7 +169,7 @@ def heat_maps(rows: pd.DataFrame, index: str, column: str, caption: str) -> Choi
         return Choice("Metric", {"": Table(column, f"{rows[index].iloc[0]}: {caption}", table)})
     options = {}
     for metric, part in rows.groupby("metric", sort=False):
-        text = f"{metric}{' (lower is better)' * (direction(str(metric)) < 0)}: {caption} {SHADES}"
+        text = f"{metric}{' (lower is better)' * (merit(metric) < 0)}: {caption}{SHADES * abs(merit(metric))}"
         if "n" in part:
             counts = part.groupby(column)["n"].transform("max")
             part = part.assign(**{column: [f"{name} ({n:.0f})" for name, n in zip(part[column], counts, strict=True)]})
@@ -168,19 +178,50 @@ def heat_maps(rows: pd.DataFrame, index: str, column: str, caption: str) -> Choi
     return Choice("Metric", options)
 
 
-def _attribute_leaders(board: Board, rows: pd.DataFrame) -> str:
-    rows = rows[rows["model"].isin(board.contestants) & ~rows["attribute"].isin(OVERALL)].dropna(subset="mean")
-    if rows["model"].nunique() < 2:
-        return ""
-    metric = min(rows["metric"], key=board.metrics.index)
-    first = leaders(rows[rows["metric"] == metric], by="attribute")
-    if everywhere := unbeaten(first):
-        return f"On {metric}, no model beats {joined(everywhere)} on any attribute.\n\n"
-    led: dict[str, list[str]] = {}
-    for attribute, models in first.items():
-        led.setdefault(" tied with ".join(models), []).append(attribute)
-    parts = "; ".join(f"{model} for {joined(names)}" for model, names in led.items())
-    return f"On {metric} no model is best for every attribute. The best means: {parts}.\n\n"
+def _attribute_pairs(board: Board) -> pd.DataFrame:
+    """The leader less each of the next models, by attribute, on the first metric that can rank them."""
+    scores = board.table("contextual_scores")
+    scores = board.in_order(scores[scores["model"].isin(board.contestants) & (scores["attribute"] != CSCORE)])
+    metric = next((name for name in board.metrics if merit(name) and (scores["metric"] == name).any()), None)
+    scores = scores[scores["metric"] == metric]
+    models, tests = scores["model"].unique(), []
+    for rival in models[1 : 1 + RIVALS]:
+        both = scores[scores["model"].isin([models[0], rival])]
+        pairs = compare(both.assign(metric=both["attribute"]), int(board.record["seed"]))
+        if len(pairs := pairs[pairs["n"] > 1]):
+            pairs = pairs.rename(columns={"metric": "attribute", "difference": "mean"})
+            tests.append(pairs.assign(metric=metric, p_holm=holm(pairs["p"].to_numpy())))
+    return _starred(pd.concat(tests, ignore_index=True)) if tests else pd.DataFrame()
+
+
+def _by_attribute(board: Board, attributes: list[str]) -> tuple[str, list[Item]]:
+    """Where the leader is clearly better or worse than the next models: in words, and in full."""
+    if (pairs := _attribute_pairs(board)).empty:
+        return "", []
+    pairs = ordered(pairs, other=board.models, attribute=attributes)
+    leader, metric = pairs.iloc[0][["model", "metric"]]
+    sentences = []
+    for rival, rows in pairs.groupby("other", sort=False):
+        sides = {"better": rows["attribute"][rows["shade"] > 0], "worse": rows["attribute"][rows["shade"] < 0]}
+        clear = [
+            f"{side} for {'every attribute' if len(names) == len(rows) > 1 else joined(list(names))}"
+            for side, names in sides.items()
+            if len(names)
+        ]
+        verdict = f"is significantly {', and '.join(clear)}" if clear else "differs significantly for no attribute"
+        sentences.append(f"Against {rival}, the {metric} of {leader} {verdict}.")
+    table = wide(pairs, "attribute", "other", best=False)
+    table["images"] = table["attribute"].map(pairs.groupby("attribute")["n"].max())
+    what = f"The {label(metric)} of {leader} less that of each next model, image by image, with 95% intervals."
+    key = (
+        f"Blue is where {leader} is significantly better and orange where it is worse: {STARS}, with Holm's "
+        "correction over the attributes of one column. The intervals are not corrected."
+    )
+    figure = figures.dots(pairs, "attribute", panel="other", reference=0)
+    return " ".join(sentences) + "\n\n", [
+        Table("attribute_differences", f"{what} {key}", table),
+        Figure("attribute_differences", f"{what} Each panel has its own scale.", figure),
+    ]
 
 
 def sections(board: Board) -> Iterator[Section]:
@@ -188,11 +229,12 @@ def sections(board: Board) -> Iterator[Section]:
     if len(board.pairs):
         yield _differences(board)
     if len(rows := board.in_order(board.table("contextual").dropna(subset="mean"))):
-        text = _attribute_leaders(board, rows) + (
+        verdict, items = _by_attribute(board, list(rows["attribute"].unique()))
+        text = verdict + (
             "Each region is scored on its own pixels and fixations. cscore is the mean over an image's attributes, "
             "weighted by their fixations."
         )
         caption = "the mean within the regions of each attribute."
-        yield Section("By attribute", text, [heat_maps(rows, "model", "attribute", caption)])
+        yield Section("By attribute", text, [*items, heat_maps(rows, "model", "attribute", caption)])
     for group, rows in board.in_order(board.table("groups").dropna(subset="mean")).groupby("group", sort=False):
         yield Section(f"By {group}", "", [heat_maps(rows, "model", "label", f"the mean for each {group}.")])

@@ -1,11 +1,12 @@
 """What a page says of runs that were validated on the same ground truth."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 import pandas as pd
 
 from saltrain.report import figures
-from saltrain.report.cells import joined, number, wide
+from saltrain.report.cells import joined, merit, number, wide
 from saltrain.report.folders import Run, short_names
 from saltrain.report.leaderboard import heat_maps
 from saltrain.report.page import Choice, Figure, Item, Section, Table
@@ -15,11 +16,16 @@ LOSS, VALIDATION = "train/loss", "val"
 
 
 class Runs:
-    """`kept` has the validation scores of the weights that each run saved, as tidy rows."""
+    """`kept` has the validation scores of the weights that each run saved, as tidy rows.
 
-    def __init__(self, runs: Sequence[Run], wanted_metric: str | None = None) -> None:
+    `called` has the names that the rest of the page gives to folders.
+    """
+
+    def __init__(self, runs: Sequence[Run], wanted_metric: str | None, called: Mapping[Path, str]) -> None:
         self.folders = list(runs)
-        self.by_name = dict(zip(short_names([run.path for run in runs]), runs, strict=True))
+        short = short_names([run.path for run in runs])
+        names = [called.get(run.path.resolve(), name) for run, name in zip(runs, short, strict=True)]
+        self.by_name = dict(zip(names if len(set(names)) == len(runs) else short, runs, strict=True))
         rows = [
             (name, "/".join(key.split("/")[1:-1]), key.rpartition("/")[2], value)
             for name, run in self.by_name.items()
@@ -32,7 +38,7 @@ class Runs:
         monitored = str(runs[0].settings.get("monitor")).removeprefix(f"{VALIDATION}/")
         choices = [wanted_metric, *([monitored] if counts.get(monitored) == counts.max() else [])]
         choices += list(counts.sort_values(ascending=False, kind="stable").index)
-        self.metric = next((name for name in choices if name and name in counts), "")
+        self.metric = next((name for name in choices if name and name in counts and merit(name)), "")
         self.ranked = best_first(self.whole[self.whole["metric"] == self.metric]).set_index("run")["mean"]
         self.names = list(dict.fromkeys([*self.ranked.index, *self.by_name]))
 
@@ -40,6 +46,8 @@ class Runs:
 def finding(runs: Runs) -> str:
     unfinished = [name for name, run in runs.by_name.items() if not run.record["finished"]]
     sentences = [f"Unfinished, and so not ranked: {joined(unfinished)}."] if unfinished else []
+    if runs.ranked.empty and len(runs.whole):
+        return " ".join([f"No metric can rank {joined(list(runs.whole['run'].unique()))}.", *sentences])
     if runs.ranked.empty:
         return " ".join(sentences) or f"No validation score was logged for the saved weights of {joined(runs.names)}."
     (best, score), *rest = runs.ranked.items()

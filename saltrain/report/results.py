@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from saltrain.evaluation.settings import Scoring
@@ -11,8 +12,8 @@ from saltrain.evaluation.statistics import RESAMPLES
 from saltrain.metrics import METRICS
 from saltrain.report import gallery, leaderboard, learning
 from saltrain.report.board import Board
-from saltrain.report.cells import joined
-from saltrain.report.folders import SCORING, Folder, Found, find, truth_name
+from saltrain.report.cells import joined, merit, recorded
+from saltrain.report.folders import DIRECTIONS, SCORING, Folder, Found, find, truth_name
 from saltrain.report.page import Page, Section, is_report, write_page
 from saltrain.support.errors import InputError, listing
 from saltrain.support.files import user_path
@@ -98,6 +99,24 @@ def _metrics(found: Found) -> list[str]:
     )
 
 
+def _undirected(found: Found) -> list[str]:
+    """Why some metrics rank nothing."""
+    notes = []
+    for name in (name for name in _metrics(found) if not merit(name)):
+        why = "the folders disagree on whether higher is better"
+        if name not in found.merits:
+            why = "no folder records whether higher is better, and the metric is not registered here"
+        fix = f'Set "{DIRECTIONS}": {{"{name}": true}}, or false, in run.json.'
+        notes.append(f"Nothing is ranked by {name}, and no best is marked: {why}. {fix}")
+    return notes
+
+
+def _called(boards: Sequence[Board]) -> dict[Path, str]:
+    """The leaderboards' names for the folders that they score."""
+    places = ((gallery.located(entry), name) for board in boards for name, entry in board.entries.items())
+    return {Path(place).resolve(): name for place, name in places if place and Path(place).is_absolute()}
+
+
 def _method(found: Found) -> list[str]:
     folders: list[Folder] = [*found.evaluations, *found.runs]
     protocols = [text for name, text in PROTOCOLS.items() if any(each.basis["protocol"] == name for each in folders)]
@@ -113,6 +132,29 @@ def _facts(found: Found, parts: Sequence[Part]) -> dict[str, object]:
         facts[f"seeds{suffix}"] = list(dict.fromkeys(folder.record["seed"] for folder in part.folders))
     versions = (each.record["versions"].items() for part in parts for each in part.folders)
     return facts | {"versions": list(dict.fromkeys(f"{name} {version}" for each in versions for name, version in each))}
+
+
+def _page(found: Found, metric: str | None, pictures: int, title: str | None, paths: Mapping[str, str]) -> Page:
+    evaluations, runs = _comparable(found.evaluations), _comparable(found.runs)
+    boards = [Board(group, metric) for group in evaluations]
+    parts = [_scored(board, pictures, paths) for board in boards]
+    parts += [_trained(learning.Runs(group, metric, _called(boards))) for group in runs]
+    apart = _apart(evaluations, "evaluations") + _apart(runs, "validation sets of the runs")
+    sections, subtitle = parts[0].sections, parts[0].title
+    if len(parts) > 1:
+        parts = [replace(part, title=f"Part {place}: {part.title}") for place, part in enumerate(parts, start=1)]
+        sections = [replace(section, part=part.title) for part in parts for section in part.sections]
+    datasets = joined(list(dict.fromkeys(_dataset(each) for part in parts for each in part.folders)))
+    return Page(
+        title or f"{'Saliency models' if evaluations else 'Training'} on {datasets}",
+        parts[0].finding,
+        sections,
+        _method(found),
+        _facts(found, parts),
+        notes=_undirected(found) + apart + found.notes,
+        subtitle=subtitle,
+        part_findings={part.title: part.finding for part in parts[1:]},
+    )
 
 
 def report(
@@ -144,25 +186,7 @@ def report(
     if metric is not None and metric not in (known := _metrics(found)):
         raise InputError(f"--metric {metric} is in none of these results. Choose from: {listing(known, 20)}.")
 
-    evaluations, runs = _comparable(found.evaluations), _comparable(found.runs)
-    parts = [_scored(Board(group, metric), pictures, paths or {}) for group in evaluations]
-    parts += [_trained(learning.Runs(group, metric)) for group in runs]
-    apart = _apart(evaluations, "evaluations") + _apart(runs, "validation sets of the runs")
-    sections = parts[0].sections
-    if len(parts) > 1:
-        parts = [replace(part, title=f"{position}. {part.title}") for position, part in enumerate(parts, start=1)]
-        sections = [replace(section, part=part.title) for part in parts for section in part.sections]
-    datasets = joined(list(dict.fromkeys(_dataset(each) for part in parts for each in part.folders)))
-    title = title or f"{'Saliency models' if evaluations else 'Training'} on {datasets}"
-    page = Page(
-        title,
-        parts[0].finding,
-        sections,
-        _method(found),
-        _facts(found, parts),
-        notes=apart + found.notes,
-        subtitle=parts[0].title,
-        part_findings={part.title: part.finding for part in parts[1:]},
-    )
-    write_page(path, page)
+    with recorded(found.merits):
+        page = _page(found, metric, pictures, title, paths or {})
+        write_page(path, page)
     return page

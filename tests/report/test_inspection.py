@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from saltrain.report.inspection import write_contact_sheet
+from saltrain.report.inspection import facts, write_contact_sheet
 from tests.datasets import layouts
 from tests.miniatures import dataset
 
@@ -34,6 +34,10 @@ def test_misplaced_points_are_drawn_before_they_are_refused(tmp_path, cli):
         status=2,
     )
     assert "swapped" in printed and (tmp_path / "out/table.png").is_file()
+
+
+def test_images_without_points_are_counted_and_then_named():
+    assert dict(facts(dataset([[], [(3, 4)], []], ids=["10", "a", "b"])))["without points"] == "2 images: 10, b"
 
 
 def test_a_region_is_drawn_round_its_own_point(tmp_path):

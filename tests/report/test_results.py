@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -124,7 +125,84 @@ def test_two_models_of_one_name_stay_two(made, tmp_path):
         evaluated(tmp_path / "all" / name, model, contextual=False)
     page = made(tmp_path / "all", pictures=1)
     assert sorted(tables(page, "leaderboard")[0]["model"]) == ["=mine (a)", "=mine (b)"]
-    assert all(text.startswith("No gallery for =mine") for text in galleries(page).values())
+    assert all(text.startswith("No gallery for =mine") and "gbvs" not in text for text in galleries(page).values())
+
+
+def renamed(folder, copy, higher_is_better):
+    """A copy in which kl is `miss`, a metric that is not registered."""
+    shutil.copytree(folder, copy)
+    for path in copy.glob("*.csv"):
+        path.write_text(re.sub(r"\bkl\b", "miss", path.read_text()))
+    edit_record(copy, lambda record: record.update(higher_is_better=higher_is_better))
+    return copy
+
+
+def test_an_unregistered_metric_is_ranked_in_its_recorded_direction(scored, tiny_run, made, tmp_path):
+    def shown(page):
+        frames = [item.frame.to_numpy().tolist() for item in page.assets() if isinstance(item, Table)]
+        titles = [ax.get_title() for item in page.assets() if not isinstance(item, Table) for ax in item.figure.axes]
+        ends = [p.caption for each in galleries(page).values() for end in each.columns.values() for p in end]
+        return repr([page.finding, page.part_findings, page.notes, frames, titles, ends])
+
+    copies = [
+        renamed(each, tmp_path / str(i) / each.name, {"miss": False}) for i, each in enumerate([scored, tiny_run])
+    ]
+    expected = shown(made(scored, tiny_run, metric="kl", pictures=1))
+    assert shown(made(*copies, metric="miss", pictures=1)) == re.sub(r"\bkl\b", "miss", expected)
+
+
+def test_an_unknown_direction_is_never_guessed(scored, tiny_run, made, tmp_path):
+    old, run = renamed(scored, tmp_path / "old", {}), renamed(tiny_run, tmp_path / "run", {})
+    page = made(old, run, metric="miss")
+    assert "best cc" in page.finding and "miss" not in page.finding + str(page.part_findings)
+    assert page.notes[0].startswith("Nothing is ranked by miss") and "not registered" in page.notes[0]
+    columns = [tables(page, name)[0]["miss"] for name in ("leaderboard", "against_center")]
+    columns.append(tables(page, "attribute_miss")[0]["background (8)"])
+    assert not any(cell.best or cell.shade is not None for column in columns for cell in column)
+
+    up, down = (renamed(scored, tmp_path / str(higher), {"miss": higher}) for higher in (True, False))
+    assert "disagree" in made(up, down).notes[0]
+
+    for path in old.glob("*.csv"):
+        pd.read_csv(path, dtype=str).query("metric == 'miss'").to_csv(path, index=False)
+    pd.read_csv(run / "metrics.csv").filter(regex="^(?!val)|miss").to_csv(run / "metrics.csv", index=False)
+    page = made(old, run, pictures=1)
+    assert page.finding.startswith("The models are not ranked.") and galleries(page).startswith("No gallery")
+    assert list(page.part_findings.values()) == ["No metric can rank run."]
+
+
+def test_only_clear_differences_by_attribute_are_named(scored, made, tmp_path):
+    copy = shutil.copytree(scored, tmp_path / "copy")
+    leader, rival = per_image(scored, "kl").drop(columns="human:eye").mean().nsmallest(2).index
+    gains = {"won": -3, "lost": 2, "uncorrected": 0.95, "noise": 0.1}
+    gaps = {name: gain + np.tile([-1, 1], 4) for name, gain in gains.items()}
+    rows = [
+        (model, image, name, "kl", 5 + gap * (model == leader))
+        for model in (rival, leader)
+        for name in gaps
+        for image, gap in enumerate(gaps[name])
+    ]
+    frame = pd.DataFrame(rows, columns=["model", "image", "attribute", "metric", "value"])
+    frame.to_csv(copy / "contextual_scores.csv", index=False)
+    assert 0.025 < stats.ttest_1samp(gaps["uncorrected"], 0).pvalue < 0.05
+
+    page = made(copy, metric="kl")
+    (section,) = [section for section in page.sections if section.title == "By attribute"]
+    assert section.text.startswith(
+        f"Against {rival}, the kl of {leader} is significantly better for won, and worse for lost.\n"
+    )
+    cells = tables(page, "attribute_differences")[0].set_index("attribute")[rival]
+    assert {name: cell.mean for name, cell in cells.items()} == pytest.approx(gains)
+
+
+def test_a_run_has_one_name_on_a_page(tiny_run, made, tmp_path, monkeypatch):
+    shutil.copytree(tiny_run, tmp_path / "runs/eye")
+    monkeypatch.chdir(tmp_path)
+    evaluated(tmp_path / "runs/scores", "runs/eye", metrics=["cc"], contextual=False)
+    monkeypatch.chdir(tmp_path / "runs")
+    page = made(".")
+    assert tables(page, "runs")[0]["run"].tolist() == tables(page, "leaderboard")[0]["model"].tolist() == ["runs/eye"]
+    assert page.subtitle.startswith("Scores on")
 
 
 def test_a_tie_has_no_one_leader(made, tmp_path):
@@ -132,7 +210,7 @@ def test_a_tie_has_no_one_leader(made, tmp_path):
     page = made(evaluated(tmp_path / "out", twins, metrics=["cc"]))
     assert page.finding.startswith("one and two tie for the best cc")
     (section,) = [section for section in page.sections if section.title == "By attribute"]
-    assert section.text.startswith("On cc, no model beats one and two on any attribute.")
+    assert section.text.startswith("Against two, the cc of one differs significantly for no attribute.")
 
 
 def test_a_gallery_shows_only_the_maps_and_images_that_were_scored(made, tmp_path, monkeypatch):
@@ -146,9 +224,10 @@ def test_a_gallery_shows_only_the_maps_and_images_that_were_scored(made, tmp_pat
     pd.DataFrame({"image": [f"{id_}.png" for id_ in ids], "x": [5, 15, 25, 30], "y": 12}).to_csv(
         "gaze.csv", index=False
     )
-    paths = {"root": str(tmp_path / "images"), "fixations": str(tmp_path / "gaze.csv")}
+    paths = {"root": "images", "fixations": "gaze.csv"}
     out = evaluated(tmp_path / "out", "maps:maps", saltrain.load_dataset("table", sigma=3, **paths), ["cc"])
-    monkeypatch.chdir(out)  # the model's path is relative to another folder
+    monkeypatch.chdir(out)  # the paths of the model and the data are relative to another folder
+    paths = {name: str(tmp_path / path) for name, path in paths.items()}
 
     gallery = galleries(made(out, pictures=4, paths=paths))["maps:maps"]
     captions = [picture.caption for pictures in gallery.columns.values() for picture in pictures]
@@ -220,6 +299,7 @@ def test_mistakes_are_named_and_nothing_is_lost(scored, cli, tmp_path, monkeypat
         (lambda record: record.update(format_version=2), "Upgrade"),
         (lambda record: record.pop("settings"), "run.json"),
         (lambda record: record.update(sigma="wide"), "sigma is 'wide'"),
+        (lambda record: record.update(higher_is_better={"cc": "no"}), "higher_is_better is"),
     ]:
         shutil.copy(scored / "run.json", copy)
         edit_record(copy, change)
