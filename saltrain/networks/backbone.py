@@ -4,7 +4,7 @@ import re
 from dataclasses import fields
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import timm
 import torch
@@ -141,7 +141,7 @@ class Backbone(nn.Module):
             # Frozen features are cached in half precision. Rounding here too makes the cache change no result.
             levels.append(level.clamp(-65000, 65000).half() if self.frozen else level)
         for partner in self.partners:
-            levels += partner(functional.interpolate(images.float(), partner.frame, mode="bicubic"))
+            levels += partner(functional.interpolate(images.float(), cast(Backbone, partner).frame, mode="bicubic"))
         return levels
 
 
