@@ -3,6 +3,7 @@
 import errno
 import gc
 import logging
+import os
 import sys
 from collections.abc import Callable, Sequence
 
@@ -57,6 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def script() -> None:
     """`main` as a whole process. Collecting garbage as torch is imported, and at exit, would add over a second."""
     gc.set_threshold(YOUNG_OBJECTS)
+    os.environ.setdefault("POT_BACKEND_DISABLE_PYTORCH", "1")  # or emd alone would import torch
     status = main()
     gc.freeze()
     sys.exit(status)

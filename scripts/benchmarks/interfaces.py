@@ -121,9 +121,10 @@ def measuring(only_emd: bool, width: int) -> Callable[[], object]:
     own, other = (Fixations.from_points(*(random.random((2, n)) * [[width], [shape[0]]]), shape) for n in (120, 12000))
     truth, prediction = (density(points, width * 0.03) for points in (own, other))
     registry = saltrain.metrics.METRICS
-    given = {"density": [truth], "fixations": [own], "center_bias": [own, truth + 1e-9]}
+    given = {"density": [truth], "fixations": [own], "pool": [own, other], "farthest": [own, other]}
+    arguments = {name: given[registry[name].needs] for name in registry} | {"ig": [own, truth + 1e-9]}
     calls = [
-        partial(getattr(saltrain.metrics, name), prediction, *given.get(registry[name].needs, [own, other]))
+        partial(getattr(saltrain.metrics, name), prediction, *arguments[name])
         for name in registry
         if (name == "emd") == only_emd
     ]
@@ -176,7 +177,8 @@ def main(words: list[str]) -> None:
         if not words or any(word in name for word in words):
             unit = "" if len(sizes) == 1 else f"{sizes[1]} {'pixels wide' if sizes == SIDES else 'images'}"
             cells = [measure(size) for size in sizes]
-            print(f"| {name} | {unit} | {' | '.join(cells if unit else ['', *cells, ''])} |", flush=True)
+            code, comma, remark = name.partition(",")
+            print(f"| `{code}`{comma}{remark} | {unit} | {' | '.join(cells if unit else ['', *cells, ''])} |", flush=True)
 
     def command(line: str, refused: bool, size: int) -> str:
         return cell(["-m", "saltrain", *shlex.split(line.format(n=size, out=f"out/{time.time_ns()}"))], refused)
@@ -188,9 +190,9 @@ def main(words: list[str]) -> None:
         subprocess.run([sys.executable, script, "--generate"], check=True)
         print("| interface | usual size | small | usual | ten times |\n|---|---|---|---|---|")
         for name, (sizes, line) in COMMANDS.items():
-            row(f"`saltrain {name}`", sizes, partial(command, line, "mistyped" in name))
+            row(f"saltrain {name}", sizes, partial(command, line, "mistyped" in name))
         for name, (sizes, _) in FUNCTIONS.items():
-            row(f"`saltrain.{name}`", sizes, lambda size, name=name: cell([script, "--call", name, str(size)]))
+            row(f"saltrain.{name}", sizes, lambda size, name=name: cell([script, "--call", name, str(size)]))
 
 
 if __name__ == "__main__":
