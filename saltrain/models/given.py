@@ -9,6 +9,7 @@ import numpy as np
 from saltrain.datasets.ground_truth import GroundTruth
 from saltrain.datasets.records import Stimulus
 from saltrain.gaze.arrays import as_floats, namespace
+from saltrain.gaze.images import MOST_PIXELS
 from saltrain.gaze.map_files import MAP_SUFFIXES, read_map
 from saltrain.models import MapKind
 from saltrain.models.base import Model
@@ -45,6 +46,8 @@ class MapFolder(Model):
             if len(paths := self.files[stimulus.id]) > 1:
                 names = listing([path.name for path in paths])
                 raise InputError(f"{self.name} has several maps for image '{stimulus.id}': {names}. Keep one.")
+            if paths[0].stat().st_size > MOST_PIXELS:
+                read_map(paths[0])  # if it is past the limit, its header says so now, before it is hashed
 
     def from_stimulus(self, stimulus: Stimulus, truth: GroundTruth | None) -> np.ndarray:
         return read_map(self.files[stimulus.id][0])

@@ -203,7 +203,7 @@ def test_a_source_is_not_scored_where_it_has_no_points(load):
     data = load("image,x,y,source\n007,4,5,eye\n007,4,5,mouse\n007,,,eye\ncafé,4,5,eye\n")
     result = saltrain.evaluate("human:mouse", data, ["cc"])
     assert result.summary[["mean", "n"]].to_numpy().tolist() == [[pytest.approx(1), 1]]
-    assert "café" in result.remarks["human:mouse"][0] and "1 missing" in result.notes[0]
+    assert "café" in result.remarks["human:mouse"][0] and "1 without coordinates" in result.notes[0]
 
 
 def test_dropped_points_are_counted(load):
