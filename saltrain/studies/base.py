@@ -90,6 +90,11 @@ class Study(ABC, Generic[S]):
         chosen = select(read_catalog(spec), replace(spec, split=spec.split or self.default_split))
         return replace(chosen, spec=spec)
 
+    @property
+    def used(self) -> Dataset:
+        """Those of `data` that the page is about."""
+        return self.data
+
     def check(self) -> None:
         """Refuse unfit data or settings, before any long work and before anything is written.
 

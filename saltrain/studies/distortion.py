@@ -91,6 +91,10 @@ class Distortion(Study[DistortionSettings]):
         """Whether the observers saw distorted images."""
         return any(map(_labelled, self.data.catalog.stimuli))
 
+    @property
+    def used(self) -> Dataset:
+        return self.contest.data
+
     @lazy
     def contest(self) -> Contest:
         settings, models = self.settings, load_models(self.settings.models, self.settings.device)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from saltrain.evaluation.statistics import SIGNIFICANT
 from saltrain.gaze.regions import OVERALL
 from saltrain.report.page import Choice, Estimate, Figure, Item, Page, Section, Table, joined, wide
 from saltrain.report.standings import contestants, leaders, unbeaten
@@ -126,5 +127,8 @@ def finding(tables: Frames) -> str:
             who = f"{len(set().union(*led.values()))} different models lead"
             if everywhere := unbeaten(led):
                 who = f"no model beats {joined(everywhere)} on any of"
-            clauses.append(f"By {metric} on {first}, {who} the {len(led)} attributes")
+            best = _named(tables["best"])
+            best = best[(best["ranking"] == first) & (best["metric"] == metric) & best["attribute"].isin(led)]
+            clear = f"{(best['p'] < SIGNIFICANT).sum()} of those leads have an uncorrected p below {SIGNIFICANT}"
+            clauses.append(f"By {metric} on {first}, {who} the {len(led)} attributes; {clear}")
     return ". ".join(clauses) + "."
