@@ -2,12 +2,8 @@
 readout: {}
 weights tv_in1k: {model: {backbone: resnet50.tv_in1k}}
 weights of CLIP's ResNet-50: {model: {backbone: resnet50_clip.openai}}
-DINOv2-base: {model: {backbone: vit_base_patch14_dinov2.lvd142m, levels: [5, 8, 11], input_size: [224, 294]}}
-levels 4: {model: {levels: [4]}}
 levels 3 4: {model: {levels: [3, 4]}}
-levels 0 to 4: {model: {levels: [0, 1, 2, 3, 4]}}
 input 288x384: {model: {input_size: [288, 384]}}
-input 576x768: {model: {input_size: [576, 768]}}
 scales 1 and 0.5: {model: {scales: [1, 0.5]}}
 width 96: {model: {width: 96}}
 dropout 0.1: {model: {dropout: 0.1}}
@@ -20,7 +16,6 @@ loss with sim: {model: {loss: {kl: 1, cc: 1, sim: 1}}}
 loss with 0.1 nss: {model: {loss: {kl: 1, cc: 1, nss: 0.1}}}
 loss likelihood: {model: {loss: {likelihood: 1}}}
 flips: {model: {flip: true}}
-flips and zoom 0.7: {model: {flip: true, zoom: 0.7}}
 weight average 0.99: {model: {average: 0.99}}
 pre-trained on mouse_amt: {first: {data: {source: mouse_amt}}}
 mouse_amt as auxiliary: {auxiliary: [mouse_amt]}

@@ -8,8 +8,8 @@ model:
   input_size: [294, 392]
   output_size: [60, 80]
   attention: true
-  members: 3
+  members: 4
   flip: true
-auxiliary: [mouse_amt]
+auxiliary: [mouse_amt, mouse_lab]
 trainer:
-  max_epochs: 8
+  max_epochs: 12
