@@ -129,6 +129,6 @@ def finding(tables: Frames) -> str:
                 who = f"no model beats {joined(everywhere)} on any of"
             best = _named(tables["best"])
             best = best[(best["ranking"] == first) & (best["metric"] == metric) & best["attribute"].isin(led)]
-            clear = f"{(best['p'] < SIGNIFICANT).sum()} of those leads have an uncorrected p below {SIGNIFICANT}"
+            clear = f"the lead has an uncorrected p below {SIGNIFICANT} on {(best['p'] < SIGNIFICANT).sum() or 'none'}"
             clauses.append(f"By {metric} on {first}, {who} the {len(led)} attributes; {clear}")
     return ". ".join(clauses) + "."

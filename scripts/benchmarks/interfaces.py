@@ -178,7 +178,9 @@ def main(words: list[str]) -> None:
             unit = "" if len(sizes) == 1 else f"{sizes[1]} {'pixels wide' if sizes == SIDES else 'images'}"
             cells = [measure(size) for size in sizes]
             code, comma, remark = name.partition(",")
-            print(f"| `{code}`{comma}{remark} | {unit} | {' | '.join(cells if unit else ['', *cells, ''])} |", flush=True)
+            print(
+                f"| `{code}`{comma}{remark} | {unit} | {' | '.join(cells if unit else ['', *cells, ''])} |", flush=True
+            )
 
     def command(line: str, refused: bool, size: int) -> str:
         return cell(["-m", "saltrain", *shlex.split(line.format(n=size, out=f"out/{time.time_ns()}"))], refused)

@@ -72,8 +72,8 @@ def test_a_tie_on_an_attribute_is_no_win_for_the_model_that_was_named_first():
     rows = pd.DataFrame({"dataset": "osie", "source": "eye", "model": list("abab"), "metric": "sauc"})
     contextual = rows.assign(attribute=["face", "face", "text", "text"], mean=[0.7, 0.7, 0.5, 0.6])
     tables = {"results": rows[:2].assign(metric="mean_rank", mean=[2, 1]), "contextual": contextual}
-    sentence = ranking_page.finding(tables | {"best": contextual.iloc[[0, 3]]})
-    assert "no model beats b on any of the 2 attributes" in sentence
+    sentence = ranking_page.finding(tables | {"best": contextual.iloc[[0, 3]].assign(p=[1, 0.01])})
+    assert "no model beats b on any of the 2 attributes; the lead has an uncorrected p below 0.05 on 1." in sentence
 
 
 @pytest.mark.parametrize("seed", range(3))
