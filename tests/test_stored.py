@@ -53,3 +53,13 @@ def test_an_interrupted_run_resumes_to_the_stored_end(stored, cli):
     assert "Resuming" in cli("fit --config interrupted/config.yaml --out interrupted")
     resumed, whole = (pd.read_csv(f"{name}/metrics.csv") for name in ("interrupted", "run"))
     assert resumed["val/cc"].tolist() == pytest.approx(whole["val/cc"], abs=2e-3)
+
+
+@release("0.2.0")
+def test_a_study_concludes_from_its_stored_cells(stored, cli):
+    """Its figures and page are left out of the repository for their size."""
+    before = pd.read_csv("study/results.csv")
+    options = "--data.name scenes --data.limit 3 --counts 1 3 --group 5 --repeats 2"
+    assert "0 of 2 cells to compute" in cli(f"study congruency {options} --out study")
+    pd.testing.assert_frame_equal(pd.read_csv("study/results.csv"), before)
+    assert "Observers agree most in mouse" in Path("study/report.html").read_text()
